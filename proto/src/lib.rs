@@ -1,3 +1,23 @@
 //! The gRPC protocol of schedd, generated from the commented files in `proto/`.
 
+mod json;
+
 tonic::include_proto!("sched.v1");
+
+/// The public `.proto` files as an encoded `FileDescriptorSet`, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// The largest message of the admin service, in either direction.
+pub const ADMIN_MESSAGE_BYTES: usize = 128 << 20;
+
+/// The names of the admin service's metadata, which are also its HTTP headers.
+pub mod header {
+    /// The request id, which makes a retried call act once.
+    pub const REQUEST_ID: &str = "idempotency-key";
+    /// A failed call's stable code.
+    pub const CODE: &str = "sched-code";
+    /// The name of the job at fault. It is binary metadata, since a name may be in any script.
+    pub const JOB: &str = "sched-job-bin";
+    /// With the value `true`, the node answers a read from its own copy, which may be behind.
+    pub const LOCAL: &str = "sched-local";
+}
