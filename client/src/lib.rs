@@ -1,1 +1,40 @@
-//! Part of schedd.
+//! The worker library and admin client of schedd.
+//!
+//! A [`Worker`] connects to a cluster and runs the jobs that name its handlers:
+//!
+//! ```no_run
+//! use sched_client::{Config, Worker};
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let worker = Worker::new(Config::from_env()?).app("files").handler("backup", |attempt| async move {
+//!         attempt.log(format!("backing up {} files", attempt.shard_param()));
+//!         Ok(())
+//!     });
+//!     Ok(worker.run().await?)
+//! }
+//! ```
+//!
+//! An [`Attempt`] is what a handler knows and can say, and [`testing`] makes one with no cluster. [`Admin`] does
+//! whatever `schedctl` can. The features `command` and `http` add a worker for the jobs that name no handler.
+
+mod admin;
+mod attempt;
+mod clock;
+mod config;
+mod dataflow;
+mod handler;
+mod nodes;
+#[doc(hidden)]
+pub mod protocol;
+pub mod testing;
+mod worker;
+
+pub use admin::{Admin, AdminError};
+pub use attempt::{Attempt, CheckpointError, Interrupted, ParamsError};
+pub use config::{Config, ConfigError, ConfigSources};
+pub use dataflow::{Batches, Dataflow};
+pub use handler::{HandlerError, HandlerResult};
+pub use protocol::{Ending, StopReason};
+pub use sched_proto as proto;
+pub use worker::{Declare, Reporter, Worker, WorkerError};

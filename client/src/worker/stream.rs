@@ -1,0 +1,138 @@
+//! Finding the node that will serve a worker, and the stream to it.
+//!
+//! A node answers a stream that ends with no report as it would answer a real one, up to the point of reading the
+//! hello: it redirects, or holds the call while it knows no leader, or refuses it as empty. The last means "I would
+//! serve you". Asking that way disturbs nothing, so all nodes are asked at once, and a dead or frozen one costs no
+//! time. It also lets a worker look for a new leader while it keeps its stream to a slow one.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{self, BoxFuture};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
+use sched_proto::workers_client::WorkersClient;
+use sched_proto::{Orders, Report};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use crate::nodes::{FORWARD_AFTER, Nodes, Reach, reason};
+
+/// Twice the largest orders.
+const ORDERS_BYTES: usize = 16 << 20;
+/// A search that lasts this long is no ordinary change of leader, and is worth a warning.
+const WARN_AFTER: Duration = Duration::from_secs(2);
+
+/// A connection to a node that would serve the worker.
+pub(super) struct Route {
+    pub node: usize,
+    channel: Channel,
+    reach: Reach,
+}
+
+/// An open stream.
+pub(super) struct WorkStream {
+    pub node: usize,
+    reports: mpsc::UnboundedSender<Report>,
+    orders: BoxStream<'static, Result<Orders, Status>>,
+}
+
+impl WorkStream {
+    pub fn open(nodes: &Nodes, route: &Route) -> WorkStream {
+        let (reports, queue) = mpsc::unbounded_channel();
+        WorkStream {
+            node: route.node,
+            reports,
+            orders: call(nodes, route, UnboundedReceiverStream::new(queue)),
+        }
+    }
+
+    /// A report that cannot be sent is not lost: the stream is ending, and the session sends it on the next.
+    pub fn send(&self, report: Report) {
+        _ = self.reports.send(report);
+    }
+
+    pub async fn receive(&mut self) -> Result<Orders, Status> {
+        self.orders.next().await.unwrap_or_else(|| Err(Status::unavailable("the node ended the stream")))
+    }
+}
+
+/// Whether a status will not pass with a retry.
+pub(super) fn is_final(status: &Status) -> bool {
+    matches!(status.code(), Code::InvalidArgument | Code::Unauthenticated | Code::PermissionDenied)
+}
+
+/// Waits for `delay`, then for a node other than `current` that would serve the worker.
+pub(super) fn search(
+    nodes: &Arc<Nodes>,
+    current: Option<usize>,
+    delay: Duration,
+) -> BoxFuture<'static, Route> {
+    let others = (0..nodes.count()).filter(|&node| Some(node) != current);
+    let probes: Vec<_> = others.map(|node| probe(nodes.clone(), node, current.is_none()).boxed()).collect();
+    async move {
+        if probes.is_empty() {
+            return future::pending().await;
+        }
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        future::select_all(probes).await.0
+    }
+    .boxed()
+}
+
+/// Asks one node until it would serve. A worker that is `adrift`, with no stream at all, settles for a forward.
+async fn probe(nodes: Arc<Nodes>, node: usize, adrift: bool) -> Route {
+    let began = Instant::now();
+    let mut connected = None;
+    let mut redirect: Option<(usize, Instant)> = None;
+    let mut warned = !adrift;
+    loop {
+        let channel = match connected.take() {
+            Some(channel) => Ok(channel),
+            None => nodes.connect(node).await,
+        };
+        let trouble = match channel {
+            Err(cause) => cause,
+            Ok(channel) => {
+                let cut_off = adrift && redirect.is_some_and(|(_, since)| since.elapsed() >= FORWARD_AFTER);
+                let route =
+                    Route { node, channel, reach: if cut_off { Reach::Forwarded } else { Reach::Direct } };
+                let status = match call(&nodes, &route, stream::empty()).next().await {
+                    Some(Err(status)) if !is_final(&status) => status,
+                    _ => return route,
+                };
+                redirect = nodes.leader_in(&status).map(|leader| {
+                    redirect.filter(|(named, _)| *named == leader).unwrap_or((leader, Instant::now()))
+                });
+                connected = Some(route.channel);
+                reason(&status)
+            }
+        };
+        if !warned && began.elapsed() >= WARN_AFTER {
+            tracing::warn!(
+                node = nodes.address(node),
+                cause = trouble,
+                "cannot join the cluster; still trying"
+            );
+            warned = true;
+        }
+        // Quick through an election, then slower, so that a long outage costs little.
+        let pause = (began.elapsed() / 100).clamp(Duration::from_millis(2), Duration::from_millis(250));
+        tokio::time::sleep(pause).await;
+    }
+}
+
+fn call(
+    nodes: &Nodes,
+    route: &Route,
+    reports: impl Stream<Item = Report> + Send + 'static,
+) -> BoxStream<'static, Result<Orders, Status>> {
+    let mut client = WorkersClient::new(route.channel.clone()).max_decoding_message_size(ORDERS_BYTES);
+    let request = nodes.request(reports, route.reach);
+    let response = async move { client.work(request).await.map(tonic::Response::into_inner) };
+    stream::once(response).try_flatten().boxed()
+}
