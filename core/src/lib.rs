@@ -4,6 +4,8 @@
 //! the same code runs in a node, in scripts and in the simulation.
 
 pub mod id;
+pub mod job;
 pub mod limits;
+pub mod schedule;
 pub mod time;
 pub mod wire;

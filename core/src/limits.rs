@@ -1,9 +1,15 @@
 //! Every bound that users can meet, with what happens when it is reached.
 
-use crate::time::Span;
+use crate::time::{Span, WallTime};
 
 /// Jobs in one cluster. More are refused.
 pub const JOBS: usize = 2_000_000;
+/// A name or a label's key. A longer one is refused.
+pub const NAME_BYTES: usize = 255;
+/// Any length of time in a job. A longer one is refused.
+pub const SPAN_MAX: Span = Span::from_secs(36_500 * 24 * 3600);
+/// The end of the year 2100, where every schedule ends. A later time in a job is refused.
+pub const LAST_INSTANT: WallTime = WallTime(4_133_980_799_999);
 /// Shards of one job. More are refused.
 pub const SHARDS: u32 = 10_000;
 /// One job definition, as JSON. A larger one is refused.
