@@ -194,6 +194,14 @@ impl JobSpec {
             ("at", self.at.is_some()),
         ];
         check_at_most_one(given(schedules), "schedules")?;
+        let limits = [
+            ("starts", self.starts.is_some()),
+            ("ends", self.ends.is_some()),
+            ("calendar", self.calendar.is_some()),
+        ];
+        if let Some(field) = given(limits).next() {
+            ensure(self.has_schedule(), field, "it limits only a schedule, and the job has none; remove it")?;
+        }
         self.timezone.rules().map_err(|cause| JobError::new("timezone", cause))?;
         if let Some(expression) = &self.cron {
             Cron::parse(expression).map_err(|cause| JobError::new("cron", cause))?;

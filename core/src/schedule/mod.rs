@@ -7,12 +7,18 @@
 //!
 //! Only the leader computes instants. Replicas are told them, so a fix here cannot make nodes disagree.
 
+mod check;
+mod describe;
 mod open_days;
+mod phrases;
 mod tally;
 mod timetable;
 mod walk;
 mod zoned;
 
+pub use check::check_fires;
+pub use describe::{describe, describe_in};
+pub use phrases::Language;
 use sha2::{Digest, Sha256};
 pub use timetable::{Timetable, TimetableKey};
 
