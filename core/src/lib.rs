@@ -9,3 +9,7 @@ pub mod limits;
 pub mod schedule;
 pub mod time;
 pub mod wire;
+pub mod event;
+pub mod message;
+pub mod model;
+pub mod state;

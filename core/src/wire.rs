@@ -7,6 +7,8 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut};
 use prost::encoding::{self, DecodeContext, WireType};
 use prost::{DecodeError, Message};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::id::{Fence, JobId, RunId, WorkerId};
 use crate::time::{Span, WallTime};
@@ -219,8 +221,7 @@ impl<T: Scalar> Message for Column<T> {
     }
 
     fn encoded_len(&self) -> usize {
-        let packed = self.packed_len();
-        encoding::key_len(1) + encoding::encoded_len_varint(packed as u64) + packed
+        delimited_len(self.packed_len())
     }
 
     fn clear(&mut self) {
@@ -266,9 +267,7 @@ impl fmt::Debug for Text {
 
 impl Message for Text {
     fn encode_raw(&self, buffer: &mut impl BufMut) {
-        encoding::encode_key(1, WireType::LengthDelimited, buffer);
-        encoding::encode_varint(self.len() as u64, buffer);
-        buffer.put_slice(self.as_bytes());
+        encode_bytes(self.as_bytes(), buffer);
     }
 
     fn merge_field(
@@ -285,10 +284,79 @@ impl Message for Text {
     }
 
     fn encoded_len(&self) -> usize {
-        encoding::key_len(1) + encoding::encoded_len_varint(self.len() as u64) + self.len()
+        delimited_len(self.len())
     }
 
     fn clear(&mut self) {
         *self = Text::default();
     }
+}
+
+/// A definition: JSON on the wire and on disk, parsed and shared in memory.
+#[derive(Debug, Default, PartialEq)]
+pub struct Json<T>(pub Arc<T>);
+
+impl<T: Serialize> Json<T> {
+    fn bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(512);
+        serde_json::to_writer(&mut bytes, &*self.0).expect("definitions have only string keys");
+        bytes
+    }
+}
+
+impl<T> Clone for Json<T> {
+    fn clone(&self) -> Self {
+        Json(self.0.clone())
+    }
+}
+
+impl<T> From<T> for Json<T> {
+    fn from(value: T) -> Self {
+        Json(Arc::new(value))
+    }
+}
+
+impl<T> Deref for Json<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Serialize + DeserializeOwned + Default + Send + Sync> Message for Json<T> {
+    fn encode_raw(&self, buffer: &mut impl BufMut) {
+        encode_bytes(&self.bytes(), buffer);
+    }
+
+    fn merge_field(
+        &mut self,
+        _: u32,
+        wire_type: WireType,
+        buffer: &mut impl Buf,
+        context: DecodeContext,
+    ) -> Result<(), DecodeError> {
+        let mut text = String::new();
+        encoding::string::merge(wire_type, &mut text, buffer, context)?;
+        *self = serde_json::from_str::<T>(&text).map_err(|error| malformed(error.to_string()))?.into();
+        Ok(())
+    }
+
+    fn encoded_len(&self) -> usize {
+        delimited_len(self.bytes().len())
+    }
+
+    fn clear(&mut self) {
+        *self = Json::default();
+    }
+}
+
+fn encode_bytes(bytes: &[u8], buffer: &mut impl BufMut) {
+    encoding::encode_key(1, WireType::LengthDelimited, buffer);
+    encoding::encode_varint(bytes.len() as u64, buffer);
+    buffer.put_slice(bytes);
+}
+
+fn delimited_len(length: usize) -> usize {
+    encoding::key_len(1) + encoding::encoded_len_varint(length as u64) + length
 }
