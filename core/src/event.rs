@@ -46,7 +46,7 @@ impl Batch {
 pub(crate) struct Entry {
     #[prost(
         oneof = "Event",
-        tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35"
+        tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36"
     )]
     pub event: Option<Event>,
 }
@@ -88,12 +88,15 @@ pub enum Event {
     Stepped(Stepped),
     #[prost(message, tag = "16")]
     Pinned(Pinned),
-    /// A run that had ended is open again, as given: retried by hand, or revived by a late result.
+    /// A run that had ended was retried by hand, and is open again as given.
     #[prost(message, tag = "17")]
     Reopened(OpenRun),
-    /// No late result can resolve these lost runs any more.
+    /// A run that had ended with a lost attempt is open again, because the attempt's result has come.
+    #[prost(message, tag = "36")]
+    Revived(RunId),
+    /// No late result can resolve this lost run any more.
     #[prost(message, tag = "18")]
-    Abandoned(Column<RunId>),
+    Buried(RunId),
 
     #[prost(message, tag = "19")]
     Defined(Defined),

@@ -13,3 +13,4 @@ pub mod event;
 pub mod message;
 pub mod model;
 pub mod state;
+pub mod planner;

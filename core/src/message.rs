@@ -63,6 +63,7 @@ pub struct Hello {
     pub app: String,
     pub labels: BTreeMap<String, String>,
     pub lease: Span,
+    pub stream: u64,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -47,6 +47,8 @@ words! {
         Paused = 12 "paused",
         /// It may have run in the cluster whose backup this one was restored from.
         Restored = 13 "restored",
+        /// The params returned to it, merged, exceed the limit on params.
+        ParamsTooLarge = 14 "params too large",
     }
 }
 
@@ -268,6 +270,13 @@ impl Run {
 
     pub fn verdict(&self) -> Verdict {
         Verdict::new(self.state, self.reason)
+    }
+
+    /// Undoes the run's end.
+    pub(crate) fn reopen(&mut self) {
+        (self.state, self.reason, self.ended_at) = (RunState::Running, Reason::None, None);
+        let details = self.details_mut();
+        (details.stopping, details.reopened) = (None, details.reopened + 1);
     }
 
     pub(crate) fn details_mut(&mut self) -> &mut RunDetails {

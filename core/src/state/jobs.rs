@@ -12,6 +12,9 @@ use crate::time::WallTime;
 impl State {
     pub(super) fn insert_job(&mut self, job: Job) {
         self.names.entry(job.spec.namespace.clone()).or_default().insert(job.spec.name.clone(), job.id);
+        if job.spec.after.is_some() {
+            self.dependents.insert(job.id);
+        }
         self.jobs.insert(job.id, job);
     }
 
@@ -22,6 +25,10 @@ impl State {
             Some(job) => {
                 close_gap(job, records);
                 (job.spec, job.source, job.updated_at) = (event.spec.clone(), source, at);
+                match job.spec.after {
+                    Some(_) => self.dependents.insert(job.id),
+                    None => self.dependents.remove(&job.id),
+                };
                 job.version += 1;
                 job.version
             }
@@ -49,6 +56,7 @@ impl State {
     pub(super) fn delete(&mut self, event: &Deleted, records: &mut Vec<Record>) {
         let Some(mut job) = self.jobs.remove(&event.job) else { return };
         close_gap(&mut job, records);
+        self.dependents.remove(&job.id);
         if let Some(names) = self.names.get_mut(&job.spec.namespace) {
             names.remove(&job.spec.name);
             if names.is_empty() {

@@ -33,6 +33,7 @@ pub struct State {
     counters: Counters,
     jobs: OrdMap<JobId, Job>,
     names: OrdMap<Arc<str>, OrdMap<Arc<str>, JobId>>,
+    dependents: OrdSet<JobId>,
     calendars: OrdMap<Name, Arc<Calendar>>,
     channels: OrdMap<Name, Arc<Channel>>,
     runs: OrdMap<RunId, OpenRun>,
@@ -128,8 +129,9 @@ impl State {
             Event::Stopping(stopping) => self.stop(stopping),
             Event::Stepped(stepped) => self.step(stepped),
             Event::Pinned(pinned) => self.pin(pinned),
-            Event::Reopened(open) => self.reopen(open),
-            Event::Abandoned(runs) => runs.iter().for_each(|run| drop(self.revivable.remove(run))),
+            Event::Reopened(open) => self.reopen(open.clone()),
+            Event::Revived(run) => self.revive(*run),
+            Event::Buried(run) => drop(self.revivable.remove(run)),
 
             Event::Defined(defined) => self.define(defined, records),
             Event::Deleted(deleted) => self.delete(deleted, records),
@@ -213,6 +215,11 @@ impl State {
     /// The jobs of a namespace, by name.
     pub fn jobs_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Job> + use<'a> {
         self.names.get(namespace).into_iter().flat_map(OrdMap::values).filter_map(|id| self.jobs.get(id))
+    }
+
+    /// The jobs that have parents.
+    pub fn dependents(&self) -> impl Iterator<Item = &Job> {
+        self.dependents.iter().filter_map(|id| self.jobs.get(id))
     }
 
     pub fn calendars(&self) -> impl Iterator<Item = &Arc<Calendar>> {

@@ -2,7 +2,7 @@
 
 use super::{Record, State};
 use crate::event::{Ended, Finished, Leased, Pinned, Saved, ShardRef, Stepped, Stopping, Succeeded};
-use crate::id::WorkerId;
+use crate::id::{RunId, WorkerId};
 use crate::model::{Attempt, Cause, OpenRun, Outcome, RunState, Shard, ShardDetails, ShardState, Step};
 use crate::wire::Text;
 
@@ -89,12 +89,19 @@ impl State {
         }
     }
 
-    pub(super) fn reopen(&mut self, open: &OpenRun) {
+    pub(super) fn reopen(&mut self, open: OpenRun) {
         self.revivable.remove(&open.run.id);
         if let Some(job) = self.jobs.get_mut(&open.run.job) {
             job.runs.push(open.run.id);
         }
-        self.runs.insert(open.run.id, open.clone());
+        self.runs.insert(open.run.id, open);
+    }
+
+    pub(super) fn revive(&mut self, run: RunId) {
+        if let Some(mut open) = self.revivable.remove(&run) {
+            open.run.reopen();
+            self.reopen(open);
+        }
     }
 
     pub(super) fn save(&mut self, event: &Saved) {

@@ -1,0 +1,188 @@
+//! Jobs that follow other jobs. A child fires once for each parent run that wholly succeeds, in the same batch as
+//! that success. With several parents, successes meet in a join, known by the instant and the trigger.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Planner;
+use super::alarms::Alarm;
+use super::params::{self, TooLarge};
+use crate::event::{Declined, Event, JoinClosed, ParentArrived};
+use crate::id::{JobId, RunId};
+use crate::limits;
+use crate::model::{Cause, Job, Join, OpenRun, Reason, RunDetails, RunState, Verdict};
+use crate::state::State;
+use crate::time::WallTime;
+use crate::wire::Text;
+
+/// The trigger of a scheduled run's descendants. A child may have a schedule too, and its two runs for one instant
+/// must not share an idempotency key.
+const AFTER_SCHEDULED: &str = "after";
+
+/// Who is called on when a job succeeds or an event is published.
+#[derive(Default)]
+pub(super) struct Links {
+    children: FxHashMap<JobId, BTreeSet<JobId>>,
+    listeners: FxHashMap<(Arc<str>, Arc<str>), BTreeSet<JobId>>,
+}
+
+fn parents_of<'a>(state: &'a State, job: &'a Job) -> impl Iterator<Item = JobId> {
+    let names = job.spec.after.iter().flat_map(|after| &after.parents);
+    names.filter_map(|name| Some(state.job_named(&job.spec.namespace, name)?.id))
+}
+
+impl Links {
+    pub fn add(&mut self, state: &State, job: &Job) {
+        for parent in parents_of(state, job) {
+            self.children.entry(parent).or_default().insert(job.id);
+        }
+        if let Some(event) = &job.spec.on_event {
+            self.listeners.entry((job.spec.namespace.clone(), event.clone())).or_default().insert(job.id);
+        }
+    }
+
+    pub fn remove(&mut self, state: &State, job: &Job) {
+        parents_of(state, job).for_each(|parent| unlink(&mut self.children, &parent, job.id));
+        if let Some(event) = &job.spec.on_event {
+            unlink(&mut self.listeners, &(job.spec.namespace.clone(), event.clone()), job.id);
+        }
+    }
+
+    pub fn has_children(&self, job: JobId) -> bool {
+        !self.children.is_empty() && self.children.contains_key(&job)
+    }
+
+    pub fn children(&self, job: JobId) -> Vec<JobId> {
+        self.children.get(&job).into_iter().flatten().copied().collect()
+    }
+
+    pub fn listeners(&self, namespace: &Text, event: &Text) -> Vec<JobId> {
+        self.listeners.get(&(namespace.0.clone(), event.0.clone())).into_iter().flatten().copied().collect()
+    }
+}
+
+fn unlink<K: std::hash::Hash + Eq>(links: &mut FxHashMap<K, BTreeSet<JobId>>, key: &K, job: JobId) {
+    if links.get_mut(key).is_some_and(|jobs| jobs.remove(&job) && jobs.is_empty()) {
+        links.remove(key);
+    }
+}
+
+/// What a parent's run hands to its children.
+pub(super) struct Success {
+    job: JobId,
+    name: Text,
+    run: RunId,
+    instant: WallTime,
+    trigger: Text,
+    returned: Result<Option<Text>, TooLarge>,
+}
+
+impl Success {
+    pub fn of(OpenRun { spec, run }: &OpenRun) -> Success {
+        Success {
+            job: run.job,
+            name: Text(spec.name.clone()),
+            run: run.id,
+            instant: run.instant,
+            trigger: run.trigger().cloned().unwrap_or_else(|| AFTER_SCHEDULED.into()),
+            returned: params::returned_by(run),
+        }
+    }
+
+    fn is_for(&self, join: &Join) -> bool {
+        join.instant == self.instant && join.trigger == self.trigger
+    }
+}
+
+impl Planner {
+    pub(super) fn call_children(&mut self, success: &Success) {
+        for child in self.links.children(success.job) {
+            let after = self.state().jobs().get(&child).and_then(|job| job.spec.after.as_ref());
+            match (after.map_or(0, |after| after.parents.len()), &success.returned) {
+                (2.., Ok(returned)) => self.join(child, success, returned.clone().unwrap_or_default()),
+                _ => self.call_child(child, success, success.returned.clone()),
+            }
+        }
+    }
+
+    fn join(&mut self, child: JobId, success: &Success, returned: Text) {
+        let Some(job) = self.state().jobs().get(&child) else { return };
+        let Some(after) = job.spec.after.clone() else { return };
+        let known = job.joins().iter().rfind(|join| success.is_for(join));
+        if known.is_some_and(|join| join.parents.contains(&success.name)) {
+            return;
+        }
+        let (first, instant, trigger) = (known.is_none(), success.instant, success.trigger.clone());
+        let floor = job.details.as_ref().and_then(|details| details.joins_floor);
+        if after.any && first && Some(instant) <= floor {
+            return self.decline(child, instant, Cause::Parent, Reason::JoinGivenUp);
+        }
+        let parent = success.name.clone();
+        self.journal.emit(Event::ParentArrived(ParentArrived { job: child, instant, trigger, parent, returned }));
+        let joins = self.state().jobs().get(&child).map_or(&[][..], Job::joins);
+        let Some(join) = joins.iter().rfind(|join| success.is_for(join)).cloned() else { return };
+        let place = |name: &Arc<str>| join.parents.iter().position(|parent| parent.0 == *name);
+        let places: Option<Vec<usize>> = after.parents.iter().map(place).collect();
+        if places.is_some() {
+            let closed = JoinClosed { job: child, instant, trigger: join.trigger.clone(), bars_latecomers: false };
+            self.journal.emit(Event::JoinClosed(closed));
+        }
+        match places {
+            _ if after.any && first => self.call_child(child, success, success.returned.clone()),
+            // In the order in which the parents are listed, so that the outcome does not depend on who was faster.
+            Some(places) if !after.any => {
+                self.call_child(child, success, params::merge(places.iter().filter_map(|place| join.returned.get(*place))))
+            }
+            _ => {}
+        }
+        self.give_up_joins(child);
+    }
+
+    fn call_child(&mut self, child: JobId, success: &Success, params: Result<Option<Text>, TooLarge>) {
+        let Some(job) = self.state().jobs().get(&child) else { return };
+        let reason = match params {
+            _ if job.pause().is_some() => Reason::Paused,
+            _ if job.runs.len() >= limits::OPEN_RUNS => Reason::QueueFull,
+            Err(TooLarge) => Reason::ParamsTooLarge,
+            Ok(params) => {
+                let (trigger, parent) = (success.trigger.clone(), Some(success.run));
+                let details = RunDetails { trigger, params, parent, ..RunDetails::default() };
+                self.open_run(child, success.instant, Cause::Parent, Some(details));
+                return;
+            }
+        };
+        self.decline(child, success.instant, Cause::Parent, reason);
+    }
+
+    pub(super) fn decline(&mut self, job: JobId, instant: WallTime, cause: Cause, reason: Reason) {
+        let verdict = Verdict::new(RunState::Skipped, reason);
+        self.journal.emit(Event::Declined(Declined { job, instant, cause, verdict }));
+    }
+
+    pub(super) fn watch_joins(&mut self, job: &Job) {
+        if let Some(oldest) = job.joins().first() {
+            self.alarms.set(oldest.opened_at + limits::JOIN_WINDOW, Alarm::Join(job.id));
+        }
+    }
+
+    /// Closes the job's joins that are too old or too many.
+    pub(super) fn give_up_joins(&mut self, id: JobId) {
+        while let Some(job) = self.journal.state().jobs().get(&id)
+            && let Some(oldest) = job.joins().first()
+        {
+            let deadline = oldest.opened_at + limits::JOIN_WINDOW;
+            if job.joins().len() <= limits::JOINS && self.now.wall < deadline {
+                return self.alarms.set(deadline, Alarm::Join(id));
+            }
+            self.alarms.clear(deadline, Alarm::Join(id));
+            let has_run = job.spec.after.as_ref().is_some_and(|after| after.any);
+            let (instant, trigger) = (oldest.instant, oldest.trigger.clone());
+            self.journal.emit(Event::JoinClosed(JoinClosed { job: id, instant, trigger, bars_latecomers: has_run }));
+            if !has_run {
+                self.decline(id, instant, Cause::Parent, Reason::JoinGivenUp);
+            }
+        }
+    }
+}
