@@ -8,7 +8,9 @@ use prost::{Message, Oneof};
 
 use crate::id::{Fence, JobId, RunId, WorkerId};
 use crate::job::{Calendar, Channel, JobSpec};
-use crate::model::{Cause, Offer, OpenRun, Outcome, Progress, Remembered, RunDetails, ShardState, Source, Verdict, Worker};
+use crate::model::{
+    Cause, Offer, OpenRun, Outcome, Progress, Remembered, RunDetails, ShardState, Source, Verdict, Worker,
+};
 use crate::time::WallTime;
 use crate::wire::{Column, Json, Text, malformed};
 

@@ -137,23 +137,45 @@ pub enum Request {
     /// Cancels their open runs too.
     Delete(Target),
     /// `params` is a JSON object laid over each job's own.
-    Trigger { target: Target, params: Option<Text> },
+    Trigger {
+        target: Target,
+        params: Option<Text>,
+    },
     /// `payload` is a JSON object laid over each listener's params. A `key` seen before gives the first reply again.
-    Publish { namespace: Text, event: Text, key: Option<Text>, payload: Option<Text> },
+    Publish {
+        namespace: Text,
+        event: Text,
+        key: Option<Text>,
+        payload: Option<Text>,
+    },
     /// `backfills` is `Job::backfills` as it was before the caller looked up which instants had already run.
-    Backfill { namespace: Text, name: Text, instants: Vec<WallTime>, backfills: u32 },
+    Backfill {
+        namespace: Text,
+        name: Text,
+        instants: Vec<WallTime>,
+        backfills: u32,
+    },
     Cancel(RunId),
     /// The run's latest record from history, with the definition of its version.
     Retry(Box<OpenRun>),
     /// Drains or resumes workers, for all jobs or for the one of this name in their namespace.
-    Drain { workers: Vec<WorkerId>, job: Option<Text>, drained: bool },
+    Drain {
+        workers: Vec<WorkerId>,
+        job: Option<Text>,
+        drained: bool,
+    },
     /// Writes the settings if each expected one is as given (an absent value: not set).
-    Set { expect: Vec<Setting>, write: Vec<Setting> },
+    Set {
+        expect: Vec<Setting>,
+        write: Vec<Setting>,
+    },
     /// Brings every cursor that lies in the future back to now.
     ResetTime,
     /// Lets a restored cluster fire. With `skip`, every instant since the backup is missed; without, jobs follow
     /// their misfire policy, except that those with `failover: false` miss them.
-    Release { skip: bool },
+    Release {
+        skip: bool,
+    },
     /// Changes nothing, and records the audit line: for what the server did outside the log.
     Audit,
 }

@@ -165,7 +165,8 @@ pub struct Column<T>(pub Vec<T>);
 impl<T: Scalar> Column<T> {
     fn differences(&self) -> impl Iterator<Item = u64> {
         self.0.iter().scan(0u64, |previous, value| {
-            let difference = value.to_wire().wrapping_sub(std::mem::replace(previous, value.to_wire())) as i64;
+            let difference =
+                value.to_wire().wrapping_sub(std::mem::replace(previous, value.to_wire())) as i64;
             Some(((difference << 1) ^ (difference >> 63)) as u64)
         })
     }

@@ -194,8 +194,10 @@ impl Job {
                 }
             }
             RunState::Failed | RunState::Missed => {
-                let (total, streak) = self.trouble().map_or((0, 0), |trouble| (trouble.total, trouble.streak));
-                self.details_mut().trouble = Some(Trouble { run, verdict, at, total: total + 1, streak: streak + 1 });
+                let (total, streak) =
+                    self.trouble().map_or((0, 0), |trouble| (trouble.total, trouble.streak));
+                self.details_mut().trouble =
+                    Some(Trouble { run, verdict, at, total: total + 1, streak: streak + 1 });
             }
             _ => {}
         }

@@ -9,7 +9,7 @@ mod worker;
 pub use job::{Gap, Job, JobDetails, Join, Pause, Source, Trouble};
 pub use reply::{Code, Refusal, Remembered, Reply, RequestKey};
 pub use run::{
-    Attempt, Cause, OpenRun, Outcome, Progress, Reason, Run, RunDetails, RunState, Shard, ShardDetails, ShardState,
-    Step, Verdict,
+    Attempt, Cause, OpenRun, Outcome, Progress, Reason, Run, RunDetails, RunState, Shard, ShardDetails,
+    ShardState, Step, Verdict,
 };
 pub use worker::{Offer, Worker};

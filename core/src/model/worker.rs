@@ -66,7 +66,9 @@ impl Offer {
     /// How many attempts of this action the worker takes at once, or `None` if it cannot run it.
     pub fn limit(&self, action: Action<'_>) -> Option<u32> {
         let limit = match action {
-            Action::Handler(name) => *self.handlers.get(name).or_else(|| self.handlers.get(Offer::ANY_HANDLER))?,
+            Action::Handler(name) => {
+                *self.handlers.get(name).or_else(|| self.handlers.get(Offer::ANY_HANDLER))?
+            }
             Action::Command(..) | Action::Script(..) => self.commands.then_some(0)?,
             Action::Http(..) => self.http.then_some(0)?,
         };

@@ -34,7 +34,8 @@ struct Work {
 impl Planner {
     pub(super) fn apply(&mut self, apply: Apply, by: &Text) -> Result<Reply, Refusal> {
         let work = self.sort_changes(&apply, review(self.state(), &apply, self.now.wall)?);
-        let touched: FxHashSet<&JobId> = work.edited.iter().chain(&work.paused).chain(&work.resumed).collect();
+        let touched: FxHashSet<&JobId> =
+            work.edited.iter().chain(&work.paused).chain(&work.resumed).collect();
         let changed = touched.len() - work.created.iter().filter(|job| touched.contains(job)).count();
         let reply = Reply {
             created: work.created.len() as u32,
@@ -87,7 +88,9 @@ impl Planner {
                     let (old, new) = (state.jobs().get(&job).map(|job| &*job.spec), &file.jobs[index]);
                     work.ids[index] = Some(job);
                     work.edited.push(job);
-                    let same = old.is_some_and(|old| TimetableKey::of(old) == TimetableKey::of(new) && old.delay == new.delay);
+                    let same = old.is_some_and(|old| {
+                        TimetableKey::of(old) == TimetableKey::of(new) && old.delay == new.delay
+                    });
                     work.retimed.extend((!same).then_some(job));
                 }
                 Change::Pause { job, paused: true, .. } => work.paused.push(job),
@@ -100,7 +103,9 @@ impl Planner {
                     work.retimed.extend(users.map(|job| job.id));
                     work.shared.push(Event::CalendarSet(calendar.clone().into()));
                 }
-                Change::Channel { index } => work.shared.push(Event::ChannelSet(file.channels[index].clone().into())),
+                Change::Channel { index } => {
+                    work.shared.push(Event::ChannelSet(file.channels[index].clone().into()))
+                }
             }
         }
         work.retimed.sort_unstable();
@@ -114,13 +119,18 @@ impl Planner {
     }
 
     pub(super) fn set_paused(&mut self, jobs: &[JobId], paused: bool, by: &Text) -> Reply {
-        let differs = |id: &JobId| self.state().jobs().get(id).is_some_and(|job| job.pause().is_some() != paused);
+        let differs =
+            |id: &JobId| self.state().jobs().get(id).is_some_and(|job| job.pause().is_some() != paused);
         let changing: Vec<JobId> = jobs.iter().copied().filter(differs).collect();
         if paused && self.now.trusted {
             self.settle(&changing, Urgency::Final);
         }
         self.mark_paused(&changing, paused, by);
-        Reply { changed: changing.len() as u32, unchanged: (jobs.len() - changing.len()) as u32, ..Reply::default() }
+        Reply {
+            changed: changing.len() as u32,
+            unchanged: (jobs.len() - changing.len()) as u32,
+            ..Reply::default()
+        }
     }
 
     /// Resuming never catches up: the cursor passes over the time in which the job was paused.
@@ -155,7 +165,8 @@ impl Planner {
         for job in jobs {
             if let Some(child) = self.links.children(*job).iter().find(|child| !leaving.contains(child)) {
                 let (parent, child) = (name(job), name(child));
-                let message = format!("job `{child}` runs after `{parent}`; delete it or change its `after` first");
+                let message =
+                    format!("job `{child}` runs after `{parent}`; delete it or change its `after` first");
                 return Err(Refusal::new(Code::Conflict, message));
             }
         }

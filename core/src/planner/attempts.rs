@@ -30,7 +30,8 @@ impl Planner {
     /// Tells the worker to stop. The shard goes nowhere until it says that it has, or its lease ends.
     pub(super) fn time_out(&mut self, at: ShardRef, fence: Fence) {
         let shard = self.state().runs().get(&at.run).and_then(|open| open.run.shards.get(at.shard as usize));
-        let Some(attempt) = shard.and_then(|shard| shard.leased()).filter(|attempt| attempt.fence == fence) else {
+        let Some(attempt) = shard.and_then(|shard| shard.leased()).filter(|attempt| attempt.fence == fence)
+        else {
             return;
         };
         if !attempt.timed_out {
@@ -57,7 +58,11 @@ impl Planner {
         let last = open.run.shards.get(at.shard as usize).and_then(|shard| shard.attempts.last());
         let unresolved = last.is_some_and(|last| last.fence == result.fence && last.outcome == Outcome::Lost);
         let tells_more = matches!(result.outcome, Outcome::Succeeded | Outcome::Failed | Outcome::NotStarted);
-        if !unresolved || !tells_more || *open.spec.namespace != *from.namespace || *open.spec.app != *from.app {
+        if !unresolved
+            || !tells_more
+            || *open.spec.namespace != *from.namespace
+            || *open.spec.app != *from.app
+        {
             return;
         }
         self.lost.remove(&result.fence);
@@ -93,7 +98,8 @@ impl Planner {
                 Outcome::NotStarted => true,
                 Outcome::Lost => retry::fails_over(spec, shard),
                 _ => {
-                    let next_fire = || self.timetables.next_after(state, spec, run.instant.max(run.opened_at));
+                    let next_fire =
+                        || self.timetables.next_after(state, spec, run.instant.max(run.opened_at));
                     not_before = retry::retry_at(spec, shard, self.now.wall, next_fire);
                     not_before.is_some()
                 }
@@ -106,7 +112,14 @@ impl Planner {
             _ => ShardState::Failed,
         };
         let (message, returned) = (text(message), text(returned));
-        self.journal.emit(Event::Finished(Finished { shard: at, outcome, message, returned, state, not_before }));
+        self.journal.emit(Event::Finished(Finished {
+            shard: at,
+            outcome,
+            message,
+            returned,
+            state,
+            not_before,
+        }));
         if outcome == Outcome::Lost {
             self.lost.insert(fence, at);
             self.alarms.set(self.now.wall + limits::LATE_RESULT_WINDOW, Alarm::TooLate(fence));
@@ -122,7 +135,11 @@ impl Planner {
 
     /// Fails a shard that has no attempt under way and can never have one.
     pub(super) fn lose_shard(&mut self, shard: ShardRef) {
-        self.journal.emit(Event::Finished(Finished { shard, state: ShardState::Failed, ..Finished::default() }));
+        self.journal.emit(Event::Finished(Finished {
+            shard,
+            state: ShardState::Failed,
+            ..Finished::default()
+        }));
         self.touched.push(shard.run);
     }
 }

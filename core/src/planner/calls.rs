@@ -17,14 +17,18 @@ impl Planner {
         let Call { key, fingerprint, by, audit, request } = call;
         let reply = match key.and_then(|key| self.state().remembered(key)) {
             Some(earlier) if earlier.fingerprint == fingerprint => earlier.reply.clone(),
-            Some(_) => refused(Refusal::new(Code::Conflict, "this request id was used for another request; use a new one")),
+            Some(_) => refused(Refusal::new(
+                Code::Conflict,
+                "this request id was used for another request; use a new one",
+            )),
             None => {
                 let (before, always_audited) = (self.journal.pending(), matches!(request, Request::Audit));
                 let reply = self.perform(request, &by).unwrap_or_else(refused);
                 if let Some(line) = audit.filter(|_| always_audited || self.journal.pending() > before) {
                     self.journal.emit(Event::Audited(line));
                 }
-                key.into_iter().for_each(|key| self.remember(key, fingerprint, &reply, limits::REQUEST_WINDOW));
+                key.into_iter()
+                    .for_each(|key| self.remember(key, fingerprint, &reply, limits::REQUEST_WINDOW));
                 reply
             }
         };
@@ -46,7 +50,10 @@ impl Planner {
     }
 
     fn perform(&mut self, request: Request, by: &Text) -> Result<Reply, Refusal> {
-        let timeless = matches!(request, Request::Cancel(_) | Request::Drain { .. } | Request::Set { .. } | Request::Audit);
+        let timeless = matches!(
+            request,
+            Request::Cancel(_) | Request::Drain { .. } | Request::Set { .. } | Request::Audit
+        );
         if !self.now.trusted && !timeless {
             let message = "the leader's clock is in doubt, so jobs cannot change or start; see `schedctl cluster status`";
             return Err(Refusal::new(Code::Conflict, message));
@@ -57,7 +64,9 @@ impl Planner {
             Request::Resume(target) => Ok(self.set_paused(&self.resolve(&target)?, false, by)),
             Request::Delete(target) => self.delete(&self.resolve(&target)?, by),
             Request::Trigger { target, params } => self.trigger(&self.resolve(&target)?, params, by),
-            Request::Publish { namespace, event, key, payload } => self.publish(&namespace, &event, key, payload, by),
+            Request::Publish { namespace, event, key, payload } => {
+                self.publish(&namespace, &event, key, payload, by)
+            }
             Request::Backfill { namespace, name, instants, backfills } => {
                 self.backfill(find_job(self.state(), &namespace, &name)?.id, instants, backfills)
             }
@@ -78,7 +87,9 @@ impl Planner {
                 let jobs = self.state().jobs_in(namespace).filter(|job| selector.matches(&job.spec));
                 let jobs: Vec<JobId> = jobs.map(|job| job.id).collect();
                 if jobs.is_empty() {
-                    let message = format!("no job in namespace `{namespace}` has those labels; see `schedctl job list`");
+                    let message = format!(
+                        "no job in namespace `{namespace}` has those labels; see `schedctl job list`"
+                    );
                     return Err(Refusal::new(Code::NotFound, message));
                 }
                 Ok(jobs)
@@ -89,13 +100,19 @@ impl Planner {
     fn cancel(&mut self, run: RunId) -> Result<Reply, Refusal> {
         let stopping = find_run(self.state(), run)?.run.stopping().is_some();
         self.stop_run(run, Verdict::new(RunState::Cancelled, Reason::Requested));
-        Ok(Reply { runs: vec![run], changed: (!stopping).into(), unchanged: stopping.into(), ..Reply::default() })
+        Ok(Reply {
+            runs: vec![run],
+            changed: (!stopping).into(),
+            unchanged: stopping.into(),
+            ..Reply::default()
+        })
     }
 
     fn drain(&mut self, workers: &[WorkerId], job: Option<Text>, drained: bool) -> Result<Reply, Refusal> {
         let mut changes = Vec::new();
         for id in workers {
-            let gone = || Refusal::new(Code::NotFound, format!("worker {id} is gone; see `schedctl worker list`"));
+            let gone =
+                || Refusal::new(Code::NotFound, format!("worker {id} is gone; see `schedctl worker list`"));
             let worker = self.state().workers().get(id).ok_or_else(gone)?;
             let mut event = WorkerDrained { worker: *id, drained, drained_jobs: worker.drained_jobs.clone() };
             match &job {
@@ -126,8 +143,13 @@ impl Planner {
     }
 
     fn set(&mut self, expect: &[Setting], write: Vec<Setting>) -> Result<Reply, Refusal> {
-        if let Some(stale) = expect.iter().find(|setting| self.state().settings().get(&setting.key) != setting.value.as_ref()) {
-            return Err(Refusal::new(Code::Conflict, format!("`{}` has changed meanwhile; try again", stale.key)));
+        if let Some(stale) =
+            expect.iter().find(|setting| self.state().settings().get(&setting.key) != setting.value.as_ref())
+        {
+            return Err(Refusal::new(
+                Code::Conflict,
+                format!("`{}` has changed meanwhile; try again", stale.key),
+            ));
         }
         let changed = write.len() as u32;
         write.into_iter().for_each(|setting| self.journal.emit(Event::Set(setting)));
@@ -149,9 +171,13 @@ impl Planner {
     fn release(&mut self, skip: bool) -> Result<Reply, Refusal> {
         let state = self.state().clone();
         if state.counters().held_since.is_none() {
-            return Err(Refusal::new(Code::Conflict, "firing is not held: only a restored cluster needs releasing"));
+            return Err(Refusal::new(
+                Code::Conflict,
+                "firing is not held: only a restored cluster needs releasing",
+            ));
         }
-        let jobs: Vec<JobId> = state.jobs().values().filter(|job| skip || !job.spec.failover).map(|job| job.id).collect();
+        let jobs: Vec<JobId> =
+            state.jobs().values().filter(|job| skip || !job.spec.failover).map(|job| job.id).collect();
         self.miss_overdue(&jobs, Reason::Restored);
         for open in state.runs().values().filter(|open| skip || !open.spec.failover) {
             let unstarted = open.run.shards.iter().any(|shard| shard.state == ShardState::Ready);

@@ -74,7 +74,8 @@ impl Planner {
 
     /// Sorts all the app's waiting shards into lanes again, after a drain has changed what they need.
     pub(super) fn requeue(&mut self, app: AppKey) {
-        let mut shards: Vec<ShardRef> = self.queues.take(app).into_values().flat_map(|lane| lane.shards).collect();
+        let mut shards: Vec<ShardRef> =
+            self.queues.take(app).into_values().flat_map(|lane| lane.shards).collect();
         shards.sort_unstable();
         shards.into_iter().for_each(|shard| self.queue_shard(shard));
     }
@@ -108,7 +109,9 @@ impl Planner {
     }
 
     fn serve(&mut self, app: AppKey, lanes: &mut Lanes, key: LaneKey, slice: &mut Slice) -> Front {
-        let Some(Lane { worker: chosen, shards, candidates, .. }) = lanes.get_mut(&key) else { return Front::Blocked };
+        let Some(Lane { worker: chosen, shards, candidates, .. }) = lanes.get_mut(&key) else {
+            return Front::Blocked;
+        };
         let Some(at) = shards.front().copied() else { return Front::Blocked };
         let state = self.journal.state();
         let current = |_: &&OpenRun| self.admitted.contains(&at.run) && !slice.taken.contains(&at);
@@ -120,7 +123,8 @@ impl Planner {
             Some(worker) => worker,
             None => {
                 let suited = self.fleet.by_name(app).filter(|seat| seat.is_candidate(open));
-                let candidates = candidates.get_or_insert_with(|| suited.map(|seat| seat.worker.id).collect());
+                let candidates =
+                    candidates.get_or_insert_with(|| suited.map(|seat| seat.worker.id).collect());
                 if candidates.is_empty() {
                     return Front::Blocked;
                 }
@@ -175,7 +179,8 @@ impl Slice {
 /// The task for the attempt that has this fence, whether or not `State` holds that attempt yet.
 pub(super) fn task(OpenRun { spec, run }: &OpenRun, index: u32, fence: Fence) -> Task {
     let shard = run.shards.get(index as usize);
-    let earlier = shard.map_or(0, |shard| shard.attempts.iter().filter(|attempt| attempt.fence < fence).count());
+    let earlier =
+        shard.map_or(0, |shard| shard.attempts.iter().filter(|attempt| attempt.fence < fence).count());
     Task {
         fence,
         run: run.id,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::overlap;
 use crate::id::RunId;
-use crate::job::JobSpec;
+use crate::job::{JobSpec, nearest};
 use crate::model::{Code, Job, OpenRun, Refusal, RunState, ShardState};
 use crate::state::State;
 use crate::time::WallTime;
@@ -14,10 +14,7 @@ use crate::wire::Text;
 const COMPARED: usize = 2_000;
 
 pub(super) fn did_you_mean<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let wanted = wanted[..wanted.floor_char_boundary(255)].to_lowercase();
-    let scored = names.into_iter().take(COMPARED).map(|name| (strsim::jaro_winkler(&wanted, &name.to_lowercase()), name));
-    let (_, nearest) = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    Some(format!("did you mean `{nearest}`?"))
+    nearest(wanted, names.into_iter().take(COMPARED)).map(|name| format!("did you mean `{name}`?"))
 }
 
 /// A refusal that is about one job.

@@ -72,10 +72,17 @@ impl Planner {
     pub(super) fn miss_overdue(&mut self, jobs: &[JobId], reason: Reason) {
         for slice in jobs.chunks(SLICE) {
             let (state, mut verdicts) = (self.state().clone(), Verdicts::default());
-            for job in slice.iter().filter_map(|id| state.jobs().get(id)).filter(|job| job.spec.delay.is_none()) {
+            for job in
+                slice.iter().filter_map(|id| state.jobs().get(id)).filter(|job| job.spec.delay.is_none())
+            {
                 if let Some(first) = job.next_due.filter(|instant| *instant <= self.now.wall) {
                     let stretch = self.timetables.stretch(&state, &job.spec, first, self.now.wall);
-                    self.note(&mut verdicts, job, first, Decision::Pass(Verdict::new(RunState::Missed, reason), stretch));
+                    self.note(
+                        &mut verdicts,
+                        job,
+                        first,
+                        Decision::Pass(Verdict::new(RunState::Missed, reason), stretch),
+                    );
                 }
             }
             drop(state);
@@ -111,7 +118,11 @@ impl Planner {
                 self.timers.arm(job);
                 continue;
             }
-            shards = shards.saturating_sub(if let Shards::Count(count) = job.spec.shards { count as usize } else { 1 });
+            shards = shards.saturating_sub(if let Shards::Count(count) = job.spec.shards {
+                count as usize
+            } else {
+                1
+            });
             let decision = self.decide(&state, job, instant, urgency);
             self.note(&mut verdicts, job, instant, decision);
         }
@@ -126,7 +137,8 @@ impl Planner {
             return if job.runs.is_empty() { Decision::Fire(Cause::Scheduled) } else { Decision::Wait(None) };
         }
         // Time spent waiting for a delayed result must not turn a late instant into a misfire.
-        let deferred_at = self.deferred.get(&job.id).copied().filter(|at| self.now.wall.since(*at) <= spec.misfire_after);
+        let deferred_at =
+            self.deferred.get(&job.id).copied().filter(|at| self.now.wall.since(*at) <= spec.misfire_after);
         let offset = spread_offset(spec);
         let horizon = deferred_at.unwrap_or(self.now.wall) - offset;
         let missed = Verdict::new(RunState::Missed, Reason::Misfire);
@@ -136,9 +148,13 @@ impl Planner {
             Ruling::Miss(stretch) => return Decision::Pass(missed, stretch),
             Ruling::RunInTurn if patient && job.runs.len() >= spec.max_runs() => return Decision::Wait(None),
             Ruling::RunInTurn if job.runs.len() < limits::OPEN_RUNS => return Decision::Fire(Cause::Misfire),
-            Ruling::RunInTurn => return Decision::Pass(missed, self.timetables.stretch(state, spec, instant, horizon)),
+            Ruling::RunInTurn => {
+                return Decision::Pass(missed, self.timetables.stretch(state, spec, instant, horizon));
+            }
         };
-        let skip = |reason| Decision::Pass(Verdict::new(RunState::Skipped, reason), Stretch { count: 1, last: instant });
+        let skip = |reason| {
+            Decision::Pass(Verdict::new(RunState::Skipped, reason), Stretch { count: 1, last: instant })
+        };
         if !overlap::was_full(state, job, instant + offset) {
             return match job.runs.len() < limits::OPEN_RUNS {
                 true => Decision::Fire(cause),
@@ -164,8 +180,11 @@ impl Planner {
                 if matches!(decision, Decision::Replace(_)) {
                     verdicts.replaced.extend(&job.runs);
                 }
-                let next_due =
-                    if job.spec.delay.is_some() { None } else { self.timetables.next_after(state, &job.spec, instant) };
+                let next_due = if job.spec.delay.is_some() {
+                    None
+                } else {
+                    self.timetables.next_after(state, &job.spec, instant)
+                };
                 let fired = verdicts.fired.entry(cause).or_default();
                 fired.jobs.push(job.id);
                 fired.instants.push(instant);

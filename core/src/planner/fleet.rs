@@ -70,7 +70,9 @@ impl Held {
 #[derive(Clone, Copy, PartialEq)]
 enum Link {
     Up(StreamId),
-    Down { since: MonoTime },
+    Down {
+        since: MonoTime,
+    },
     /// Down for too long to be waited for.
     Absent,
 }
@@ -135,16 +137,20 @@ impl Seat {
 
     /// Whether routes count this worker in for the run's current step, with room or without.
     pub fn is_candidate(&self, open: &OpenRun) -> bool {
-        self.link != Link::Absent && self.worker.takes(open.run.job) && self.worker.suits(&open.spec, open.run.step())
+        self.link != Link::Absent
+            && self.worker.takes(open.run.job)
+            && self.worker.suits(&open.spec, open.run.step())
     }
 
     /// Whether it can start a shard of the run's current step now, given that it suits it.
     pub fn has_room(&self, open: &OpenRun) -> bool {
         let (offer, action) = (&self.worker.offer, open.spec.action(open.run.step()));
         let under_limit = match action {
-            Action::Handler(name) if !self.load.handlers.is_empty() => {
-                self.load.handlers.get(name).is_none_or(|count| Some(*count) < offer.limit(action).map(i64::from))
-            }
+            Action::Handler(name) if !self.load.handlers.is_empty() => self
+                .load
+                .handlers
+                .get(name)
+                .is_none_or(|count| Some(*count) < offer.limit(action).map(i64::from)),
             _ => true,
         };
         self.rank.is_some()
@@ -226,7 +232,8 @@ impl Fleet {
 
     /// Removes a worker for good, and gives the attempts that it held in order of fence.
     pub fn unseat(&mut self, id: WorkerId, alarms: &mut Alarms) -> Vec<(Fence, ShardRef)> {
-        let mut fences: Vec<Fence> = self.seats.get(&id).iter().flat_map(|seat| seat.attempts.keys()).copied().collect();
+        let mut fences: Vec<Fence> =
+            self.seats.get(&id).iter().flat_map(|seat| seat.attempts.keys()).copied().collect();
         fences.sort_unstable();
         let release = |fence| Some((fence, self.release(id, fence, alarms)?.shard));
         let attempts = fences.into_iter().filter_map(release).collect();
@@ -277,7 +284,8 @@ impl Fleet {
         if let Some(old) = seat.stream() {
             self.streams.remove(&old);
         }
-        let news = if link == Link::Absent || seat.link == Link::Absent { News::Membership } else { News::Room };
+        let news =
+            if link == Link::Absent || seat.link == Link::Absent { News::Membership } else { News::Room };
         self.news.entry(seat.app).and_modify(|known| *known = news.max(*known)).or_insert(news);
         seat.link = link;
         self.streams.extend(seat.stream().map(|stream| (stream, id)));
@@ -296,7 +304,8 @@ impl Fleet {
 
     /// Stops waiting for streams that have been down too long, and gives the workers whose lease has run out.
     pub fn sweep(&mut self, now: MonoTime) -> Vec<WorkerId> {
-        let overdue = |seat: &&Seat| matches!(seat.link, Link::Down { since } if now.since(since) > RECONNECT);
+        let overdue =
+            |seat: &&Seat| matches!(seat.link, Link::Down { since } if now.since(since) > RECONNECT);
         let absent: Vec<WorkerId> = self.seats.values().filter(overdue).map(|seat| seat.worker.id).collect();
         absent.into_iter().for_each(|id| self.relink(id, Link::Absent));
         let expired = self.seats.values().filter(|seat| now.since(seat.heard_at) > seat.worker.lease);

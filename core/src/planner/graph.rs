@@ -66,7 +66,9 @@ impl<'a> Draft<'a> {
     pub fn put(&mut self, spec: &'a JobSpec, existing: Option<&Job>) {
         self.reshaped |= existing.map_or(spec.after.is_some(), |job| {
             let old = &job.spec;
-            old.after != spec.after || old.on_event != spec.on_event || TimetableKey::of(old) != TimetableKey::of(spec)
+            old.after != spec.after
+                || old.on_event != spec.on_event
+                || TimetableKey::of(old) != TimetableKey::of(spec)
         });
         self.changed.insert(key(spec), Some(spec));
     }
@@ -92,10 +94,16 @@ impl<'a> Draft<'a> {
         if !self.reshaped {
             return Ok(());
         }
-        let stored = self.state.dependents().map(|job| &*job.spec).filter(|spec| !self.changed.contains_key(&key(spec)));
+        let stored = self
+            .state
+            .dependents()
+            .map(|job| &*job.spec)
+            .filter(|spec| !self.changed.contains_key(&key(spec)));
         // `None` while the job is on the path being walked.
         let mut origins: FxHashMap<Key<'a>, Option<Origins<'a>>> = FxHashMap::default();
-        for start in self.changed.values().flatten().copied().filter(|spec| spec.after.is_some()).chain(stored) {
+        for start in
+            self.changed.values().flatten().copied().filter(|spec| spec.after.is_some()).chain(stored)
+        {
             if origins.contains_key(&key(start)) {
                 continue;
             }
@@ -104,7 +112,8 @@ impl<'a> Draft<'a> {
             while let Some((spec, unvisited)) = path.last_mut() {
                 let spec = *spec;
                 let Some(parent) = unvisited.next() else {
-                    let inherited: Vec<&Origins> = parents(spec).filter_map(|key| origins.get(&key)?.as_ref()).collect();
+                    let inherited: Vec<&Origins> =
+                        parents(spec).filter_map(|key| origins.get(&key)?.as_ref()).collect();
                     self.check_join(spec, &inherited, now)?;
                     let own = own_origins(spec, &inherited);
                     origins.insert(key(spec), Some(own));
@@ -128,11 +137,21 @@ impl<'a> Draft<'a> {
     fn missing(&self, child: &JobSpec, parent: Key<'a>) -> Refusal {
         let (namespace, name) = parent;
         if self.changed.contains_key(&parent) {
-            return refuse(Code::Conflict, child, format!("after: its parent `{name}` would be pruned; keep that in the file"));
+            return refuse(
+                Code::Conflict,
+                child,
+                format!("after: its parent `{name}` would be pruned; keep that in the file"),
+            );
         }
-        let listed = self.changed.values().flatten().filter(|spec| *spec.namespace == *namespace).map(|spec| &*spec.name);
+        let listed = self
+            .changed
+            .values()
+            .flatten()
+            .filter(|spec| *spec.namespace == *namespace)
+            .map(|spec| &*spec.name);
         let names = listed.chain(self.state.jobs_in(namespace).map(|job| &*job.spec.name));
-        let hint = did_you_mean(name, names).unwrap_or_else(|| "a parent must be in the same namespace".to_owned());
+        let hint =
+            did_you_mean(name, names).unwrap_or_else(|| "a parent must be in the same namespace".to_owned());
         refuse(Code::Invalid, child, format!("after: there is no job `{name}`; {hint}"))
     }
 
@@ -146,7 +165,12 @@ impl<'a> Draft<'a> {
             || self::parents(spec).any(|parent| self.changed.contains_key(&parent))
             || all.any(|origin| matches!(origin, Origin::Job(spec) if is_changed(spec)));
         let countless = parents.iter().any(|origins| origins.len() > ORIGINS);
-        if after.any || !concerned || countless || first.iter().any(shared) || self.schedules_meet(parents, now) {
+        if after.any
+            || !concerned
+            || countless
+            || first.iter().any(shared)
+            || self.schedules_meet(parents, now)
+        {
             return Ok(());
         }
         let why = "after: its parents never run for the same instant, so it would never fire; \
@@ -162,11 +186,15 @@ impl<'a> Draft<'a> {
             }
             _ => None,
         };
-        let parents: Vec<Vec<Timetable>> = parents.iter().map(|it| it.iter().filter_map(timetable).collect()).collect();
+        let parents: Vec<Vec<Timetable>> =
+            parents.iter().map(|it| it.iter().filter_map(timetable).collect()).collect();
         let mut after = now;
         for _ in 0..LEAPS {
-            let next = |timetables: &Vec<Timetable>| timetables.iter().filter_map(|it| it.next_after(after)).min();
-            let Some(nexts) = parents.iter().map(next).collect::<Option<Vec<WallTime>>>() else { return false };
+            let next =
+                |timetables: &Vec<Timetable>| timetables.iter().filter_map(|it| it.next_after(after)).min();
+            let Some(nexts) = parents.iter().map(next).collect::<Option<Vec<WallTime>>>() else {
+                return false;
+            };
             let latest = nexts.iter().copied().fold(after, WallTime::max);
             if nexts.iter().all(|next| *next == latest) {
                 return true;
@@ -197,6 +225,7 @@ fn cycle<'a>(spec: &JobSpec, parent: Key<'a>, path: impl Iterator<Item = &'a str
     if names.len() > 10 {
         names.splice(5..names.len() - 4, ["..."]);
     }
-    let why = format!("after: there is a cycle, {} after {}; remove one of these", names.join(" after "), parent.1);
+    let why =
+        format!("after: there is a cycle, {} after {}; remove one of these", names.join(" after "), parent.1);
     refuse(Code::Invalid, spec, why)
 }

@@ -22,7 +22,13 @@ pub(super) struct Journal {
 
 impl Journal {
     pub fn new(state: State, time: WallTime) -> Journal {
-        Journal { sequence: state.counters().sequence, state, time, entries: Vec::new(), discarded: Vec::new() }
+        Journal {
+            sequence: state.counters().sequence,
+            state,
+            time,
+            entries: Vec::new(),
+            discarded: Vec::new(),
+        }
     }
 
     pub fn state(&self) -> &State {

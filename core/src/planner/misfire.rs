@@ -30,7 +30,9 @@ pub(super) fn rule(
     let moment = Span::from_millis(1);
     match spec.misfire {
         Misfire::All => Ruling::RunInTurn,
-        Misfire::Skip => Ruling::Miss(timetables.stretch(state, spec, instant, horizon - spec.misfire_after - moment)),
+        Misfire::Skip => {
+            Ruling::Miss(timetables.stretch(state, spec, instant, horizon - spec.misfire_after - moment))
+        }
         Misfire::Once | Misfire::IfTime => {
             let overdue = timetables.stretch(state, spec, instant, horizon);
             let next = timetables.next_after(state, spec, overdue.last);

@@ -29,7 +29,8 @@ impl Outbox {
 
     pub fn seal(&mut self, now: MonoTime) {
         let orders = std::mem::take(&mut self.orders).into_iter();
-        let outputs = orders.map(|(stream, orders)| Output::Orders(stream, orders)).chain(self.others.drain(..));
+        let outputs =
+            orders.map(|(stream, orders)| Output::Orders(stream, orders)).chain(self.others.drain(..));
         self.sealed.push_back((now, outputs.collect()));
     }
 

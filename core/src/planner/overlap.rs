@@ -15,5 +15,6 @@ pub(super) fn concurrency(spec: &JobSpec) -> usize {
 pub(super) fn was_full(state: &State, job: &Job, due: WallTime) -> bool {
     let most = job.spec.max_runs();
     let open = job.runs.iter().filter_map(|run| state.runs().get(run));
-    job.runs.len() >= most && open.filter(|open| open.run.opened_at <= due).nth(most.saturating_sub(1)).is_some()
+    job.runs.len() >= most
+        && open.filter(|open| open.run.opened_at <= due).nth(most.saturating_sub(1)).is_some()
 }

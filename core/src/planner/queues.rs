@@ -78,9 +78,11 @@ pub(super) fn enqueue(
     };
     let resources = spec.resources.as_ref().map(|resources| (resources.cpu_millis, resources.memory_bytes));
     let drained = fleet.has_drained(open.run.job).then_some(open.run.job);
-    let need = (action, &spec.requires, resources, spec.priority, spec.route as u8, open.run.shards.is_empty());
+    let need =
+        (action, &spec.requires, resources, spec.priority, spec.route as u8, open.run.shards.is_empty());
     let key = LaneKey(FxBuildHasher.hash_one((need, drained, worker)));
-    let lane = lanes.entry(key).or_insert_with(|| Lane { priority: spec.priority, worker, ..Lane::default() });
+    let lane =
+        lanes.entry(key).or_insert_with(|| Lane { priority: spec.priority, worker, ..Lane::default() });
     let at = ShardRef { run: open.run.id, shard };
     // A retry or a failover is older than what has queued up since.
     if lane.shards.front().is_some_and(|front| at.run < front.run) {
@@ -99,7 +101,13 @@ impl Queues {
             return alarms.set(at, Alarm::Backoff(ShardRef { run: open.run.id, shard: index }));
         }
         let app = AppKey::new(&open.spec.namespace, &open.spec.app);
-        enqueue(self.apps.entry(app).or_default(), open, index, shard.and_then(|shard| shard.pinned()), fleet);
+        enqueue(
+            self.apps.entry(app).or_default(),
+            open,
+            index,
+            shard.and_then(|shard| shard.pinned()),
+            fleet,
+        );
         self.stirred.insert(app);
     }
 

@@ -105,7 +105,8 @@ impl Planner {
     fn enrol(&mut self, hello: Hello, offer: &Offer) -> Result<WorkerId, Refusal> {
         check_hello(&hello)?;
         if self.state().workers().len() >= limits::WORKERS {
-            let message = format!("the cluster has its limit of {} workers; stop some first", limits::WORKERS);
+            let message =
+                format!("the cluster has its limit of {} workers; stop some first", limits::WORKERS);
             return Err(Refusal::new(Code::Limit, message));
         }
         let id = self.state().counters().worker.next();
@@ -152,7 +153,10 @@ impl Planner {
         self.journal.emit(Event::WorkerLeft(id));
         for (fence, shard) in attempts {
             let outcome = if fence > highest_fence { Outcome::NotStarted } else { Outcome::Lost };
-            self.finish(shard, AttemptResult { fence, outcome, message: why.to_owned(), returned: String::new() });
+            self.finish(
+                shard,
+                AttemptResult { fence, outcome, message: why.to_owned(), returned: String::new() },
+            );
         }
     }
 
@@ -164,7 +168,10 @@ impl Planner {
                     event.runs.push(held.shard.run);
                     event.shards.push(held.shard.shard);
                 }
-                None => self.hear_stray(worker, AttemptResult { fence, outcome: Outcome::Succeeded, ..Default::default() }),
+                None => self.hear_stray(
+                    worker,
+                    AttemptResult { fence, outcome: Outcome::Succeeded, ..Default::default() },
+                ),
             }
         }
         if !event.runs.is_empty() {
@@ -212,7 +219,9 @@ fn check_hello(hello: &Hello) -> Result<(), Refusal> {
         return Err(invalid("a worker's instance must be a random number other than 0"));
     }
     if names.iter().any(|name| name.is_empty() || name.len() > 255 || name.contains(char::is_control)) {
-        return Err(invalid("a worker's name, namespace and app must each be 1 to 255 bytes, with no control character"));
+        return Err(invalid(
+            "a worker's name, namespace and app must each be 1 to 255 bytes, with no control character",
+        ));
     }
     if !(limits::LEASE_MIN..=limits::LEASE_MAX).contains(&hello.lease) {
         let (lease, least, most) = (hello.lease, limits::LEASE_MIN, limits::LEASE_MAX);
@@ -224,14 +233,20 @@ fn check_hello(hello: &Hello) -> Result<(), Refusal> {
 fn check_offer(offer: Option<&Offer>) -> Result<(), Refusal> {
     let Some(offer) = offer else { return Ok(()) };
     if offer.slots > limits::SLOTS {
-        return Err(invalid(format!("{} slots are over the limit of {} a worker", offer.slots, limits::SLOTS)));
+        return Err(invalid(format!(
+            "{} slots are over the limit of {} a worker",
+            offer.slots,
+            limits::SLOTS
+        )));
     }
     check_size("handler names", offer.handlers.keys().map(String::len).sum())
 }
 
 fn check_size(what: &str, bytes: usize) -> Result<(), Refusal> {
     if bytes > DESCRIPTION_BYTES {
-        return Err(invalid(format!("the worker's {what} are {bytes} bytes, over the limit of {DESCRIPTION_BYTES}")));
+        return Err(invalid(format!(
+            "the worker's {what} are {bytes} bytes, over the limit of {DESCRIPTION_BYTES}"
+        )));
     }
     Ok(())
 }

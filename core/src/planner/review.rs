@@ -18,13 +18,28 @@ use crate::time::WallTime;
 /// One thing that an apply changes. Each index is into the file's jobs, calendars or channels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
-    Create { index: usize },
-    Edit { index: usize, job: JobId },
+    Create {
+        index: usize,
+    },
+    Edit {
+        index: usize,
+        job: JobId,
+    },
     /// It may stand beside an edit of the same job.
-    Pause { index: usize, job: JobId, paused: bool },
-    Prune { job: JobId },
-    Calendar { index: usize },
-    Channel { index: usize },
+    Pause {
+        index: usize,
+        job: JobId,
+        paused: bool,
+    },
+    Prune {
+        job: JobId,
+    },
+    Calendar {
+        index: usize,
+    },
+    Channel {
+        index: usize,
+    },
 }
 
 /// The changes that an apply makes, or why none of it is applied.
@@ -50,10 +65,13 @@ pub fn review(state: &State, apply: &Apply, now: WallTime) -> Result<Vec<Change>
             if is_new && key.is_some_and(|key| firing.insert(key)) {
                 check_fires(spec, find_calendar(state, &draft, spec)?, now)?;
             }
-            changes.push(existing.map_or(Change::Create { index }, |job| Change::Edit { index, job: job.id }));
+            changes
+                .push(existing.map_or(Change::Create { index }, |job| Change::Edit { index, job: job.id }));
             draft.put(spec, existing);
         }
-        if let Some((job, paused)) = existing.zip(spec.paused).filter(|(job, paused)| job.pause().is_some() != *paused) {
+        if let Some((job, paused)) =
+            existing.zip(spec.paused).filter(|(job, paused)| job.pause().is_some() != *paused)
+        {
             check_owner(apply, spec, existing)?;
             changes.push(Change::Pause { index, job: job.id, paused });
         }
@@ -61,7 +79,9 @@ pub fn review(state: &State, apply: &Apply, now: WallTime) -> Result<Vec<Change>
     if apply.prune {
         let namespaces: FxHashSet<&str> = listed.iter().map(|(namespace, _)| *namespace).collect();
         let jobs = namespaces.iter().flat_map(|namespace| state.jobs_in(namespace));
-        for job in jobs.filter(|job| job.source == Source::File && !listed.contains(&(&job.spec.namespace, &job.spec.name))) {
+        for job in jobs.filter(|job| {
+            job.source == Source::File && !listed.contains(&(&job.spec.namespace, &job.spec.name))
+        }) {
             changes.push(Change::Prune { job: job.id });
             draft.remove(&job.spec);
         }
@@ -73,11 +93,13 @@ pub fn review(state: &State, apply: &Apply, now: WallTime) -> Result<Vec<Change>
 
 fn shared_changes(state: &State, apply: &Apply) -> Vec<Change> {
     let calendars = apply.file.calendars.iter().enumerate().filter_map(|(index, new)| {
-        let keep = state.calendar(&new.namespace, &new.name).is_some_and(|old| apply.if_absent || **old == *new);
+        let keep =
+            state.calendar(&new.namespace, &new.name).is_some_and(|old| apply.if_absent || **old == *new);
         (!keep).then_some(Change::Calendar { index })
     });
     let channels = apply.file.channels.iter().enumerate().filter_map(|(index, new)| {
-        let keep = state.channel(&new.namespace, &new.name).is_some_and(|old| apply.if_absent || **old == *new);
+        let keep =
+            state.channel(&new.namespace, &new.name).is_some_and(|old| apply.if_absent || **old == *new);
         (!keep).then_some(Change::Channel { index })
     });
     calendars.chain(channels).collect()
@@ -97,7 +119,10 @@ fn check_version(apply: &Apply, spec: &JobSpec, existing: Option<&Job>) -> Resul
         (Some(0), Some(_)) => "it exists already; edit it, or choose another name".to_owned(),
         (Some(1..), None) => "it has been deleted meanwhile".to_owned(),
         (Some(expected), Some(job)) if expected != job.version => {
-            format!("this edit is based on version {expected}, and it is now at {}; read it again", job.version)
+            format!(
+                "this edit is based on version {expected}, and it is now at {}; read it again",
+                job.version
+            )
         }
         _ => return Ok(()),
     };
@@ -116,16 +141,26 @@ fn check_owner(apply: &Apply, spec: &JobSpec, existing: Option<&Job>) -> Result<
 fn check_channels(state: &State, apply: &Apply, spec: &JobSpec) -> Result<(), Refusal> {
     for wanted in spec.alert.iter().flat_map(|alert| alert.to.iter().flatten()) {
         let channels = apply.file.channels.iter().chain(state.channels().map(Arc::as_ref));
-        let names: Vec<&str> = channels.filter(|it| it.namespace == spec.namespace).map(|it| &*it.name).collect();
+        let names: Vec<&str> =
+            channels.filter(|it| it.namespace == spec.namespace).map(|it| &*it.name).collect();
         if !names.contains(&wanted.as_str()) {
-            let hint = did_you_mean(wanted, names).unwrap_or_else(|| "define it under `channels:`".to_owned());
-            return Err(refuse(Code::Invalid, spec, format!("alert: there is no channel `{wanted}`; {hint}")));
+            let hint =
+                did_you_mean(wanted, names).unwrap_or_else(|| "define it under `channels:`".to_owned());
+            return Err(refuse(
+                Code::Invalid,
+                spec,
+                format!("alert: there is no channel `{wanted}`; {hint}"),
+            ));
         }
     }
     Ok(())
 }
 
-fn find_calendar<'a>(state: &State, draft: &graph::Draft<'a>, spec: &JobSpec) -> Result<Option<&'a Calendar>, Refusal> {
+fn find_calendar<'a>(
+    state: &State,
+    draft: &graph::Draft<'a>,
+    spec: &JobSpec,
+) -> Result<Option<&'a Calendar>, Refusal> {
     let Some(wanted) = &spec.calendar else { return Ok(None) };
     draft.calendar(spec).map(Some).ok_or_else(|| {
         let names = state.calendars().filter(|it| it.namespace == spec.namespace).map(|it| &*it.name);
@@ -135,10 +170,13 @@ fn find_calendar<'a>(state: &State, draft: &graph::Draft<'a>, spec: &JobSpec) ->
 }
 
 fn check_fires(spec: &JobSpec, calendar: Option<&Calendar>, now: WallTime) -> Result<(), Refusal> {
-    let timetable = Timetable::compile(spec, calendar).map_err(|error| refuse(Code::Invalid, spec, error.to_string()))?;
+    let timetable =
+        Timetable::compile(spec, calendar).map_err(|error| refuse(Code::Invalid, spec, error.to_string()))?;
     let why = match spec.at() {
         _ if timetable.next_after(now).is_some() => return Ok(()),
-        Some(at) if at <= now => format!("at: {at} is in the past; to run a job now use `schedctl job trigger`"),
+        Some(at) if at <= now => {
+            format!("at: {at} is in the past; to run a job now use `schedctl job trigger`")
+        }
         _ => "its schedule never fires; check it beside `starts`, `ends` and `calendar`".to_owned(),
     };
     Err(refuse(Code::Invalid, spec, why))
@@ -149,7 +187,8 @@ fn check_count(state: &State, changes: &[Change]) -> Result<(), Refusal> {
     let pruned = changes.iter().filter(|change| matches!(change, Change::Prune { .. })).count();
     let total = state.jobs().len() + created - pruned;
     if total > limits::JOBS {
-        let message = format!("this would make {total} jobs, over the limit of {}; delete some first", limits::JOBS);
+        let message =
+            format!("this would make {total} jobs, over the limit of {}; delete some first", limits::JOBS);
         return Err(Refusal::new(Code::Limit, message));
     }
     Ok(())

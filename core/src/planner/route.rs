@@ -23,7 +23,13 @@ pub(super) struct Router {
 
 impl Router {
     pub fn new(seed: u64) -> Router {
-        Router { random: seed, turns: Default::default(), uses: Default::default(), recency: Default::default(), choices: 0 }
+        Router {
+            random: seed,
+            turns: Default::default(),
+            uses: Default::default(),
+            recency: Default::default(),
+            choices: 0,
+        }
     }
 
     pub fn forget_job(&mut self, job: JobId) {

@@ -40,7 +40,13 @@ impl Planner {
     }
 
     /// Opens a run that is not one of the job's own instants.
-    pub(super) fn open_run(&mut self, job: JobId, instant: WallTime, cause: Cause, details: Option<RunDetails>) -> RunId {
+    pub(super) fn open_run(
+        &mut self,
+        job: JobId,
+        instant: WallTime,
+        cause: Cause,
+        details: Option<RunDetails>,
+    ) -> RunId {
         self.journal.emit(Event::Opened(Opened { job, instant, cause, details: details.map(Box::new) }));
         let run = self.state().counters().run;
         self.welcome_run(run);
@@ -55,7 +61,9 @@ impl Planner {
             self.alarms.set(deadline, Alarm::StartBy(id));
         }
         let Some(job) = state.jobs().get(&open.run.job) else { return };
-        if job.runs.iter().take(overlap::concurrency(&job.spec)).any(|run| *run == id) && self.admitted.insert(id) {
+        if job.runs.iter().take(overlap::concurrency(&job.spec)).any(|run| *run == id)
+            && self.admitted.insert(id)
+        {
             self.queues.push_ready(open, self.now.wall, &self.fleet, &mut self.alarms);
         }
     }
@@ -75,7 +83,8 @@ impl Planner {
 
     /// Starts nothing more of the run and tells its attempts to stop. It ends once they have.
     pub(super) fn stop_run(&mut self, id: RunId, verdict: Verdict) {
-        let Some(open) = self.journal.state().runs().get(&id).filter(|open| open.run.stopping().is_none()) else {
+        let Some(open) = self.journal.state().runs().get(&id).filter(|open| open.run.stopping().is_none())
+        else {
             return;
         };
         for attempt in open.run.shards.iter().filter_map(Shard::leased) {
@@ -100,7 +109,12 @@ impl Planner {
                 Alarm::Backoff(shard) => self.queue_shard(shard),
                 Alarm::TooLate(fence) => drop(self.lost.remove(&fence)),
                 Alarm::Bury(run) => {
-                    if self.state().revivable().get(&run).is_some_and(|open| burial(&open.run) <= self.now.wall) {
+                    if self
+                        .state()
+                        .revivable()
+                        .get(&run)
+                        .is_some_and(|open| burial(&open.run) <= self.now.wall)
+                    {
                         self.journal.emit(Event::Buried(run));
                     }
                 }
@@ -110,7 +124,9 @@ impl Planner {
     }
 
     pub(super) fn queue_shard(&mut self, shard: ShardRef) {
-        if let Some(open) = self.journal.state().runs().get(&shard.run).filter(|_| self.admitted.contains(&shard.run)) {
+        if let Some(open) =
+            self.journal.state().runs().get(&shard.run).filter(|_| self.admitted.contains(&shard.run))
+        {
             self.queues.push(open, shard.shard, self.now.wall, &self.fleet, &mut self.alarms);
         }
     }
@@ -217,7 +233,8 @@ fn next(OpenRun { spec, run }: &OpenRun) -> Option<Next> {
     if run.shards.iter().rev().any(unfinished) || run.shards.is_empty() && stopping.is_none() {
         return None;
     }
-    let mut failed = run.shards.iter().filter(|shard| shard.state != ShardState::Succeeded).map(failure).peekable();
+    let mut failed =
+        run.shards.iter().filter(|shard| shard.state != ShardState::Succeeded).map(failure).peekable();
     let succeeded = failed.peek().is_none() && !run.shards.is_empty();
     let end = |verdict| Some(Next::End { verdict, revivable: false });
     match stopping {

@@ -60,7 +60,9 @@ impl Timetables {
         let Some(Compiled { timetable: Some(timetable), stretches, .. }) = self.get(state, spec) else {
             return Stretch { count: 1, last: first };
         };
-        if let Some((.., stretch)) = stretches.iter().flatten().find(|known| (known.0, known.1) == (first, through)) {
+        if let Some((.., stretch)) =
+            stretches.iter().flatten().find(|known| (known.0, known.1) == (first, through))
+        {
             return *stretch;
         }
         let (count, last) = timetable.count_through(first, through.max(first));
@@ -75,7 +77,11 @@ impl Timetables {
                 *self = Timetables::default();
             }
             let place = *self.places.entry(key.clone()).or_insert_with(|| {
-                self.compiled.push(Compiled { timetable: timetable(state, spec), next_after: None, stretches: [None; 2] });
+                self.compiled.push(Compiled {
+                    timetable: timetable(state, spec),
+                    next_after: None,
+                    stretches: [None; 2],
+                });
                 self.compiled.len() - 1
             });
             self.latest = Some((key, place));

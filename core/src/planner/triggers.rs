@@ -8,7 +8,9 @@ use super::{Planner, params};
 use crate::event::{Backfilled, Event};
 use crate::id::{JobId, RunId};
 use crate::limits;
-use crate::model::{Cause, Code, Job, OpenRun, Reason, Refusal, Reply, RequestKey, RunDetails, RunState, ShardState};
+use crate::model::{
+    Cause, Code, Job, OpenRun, Reason, Refusal, Reply, RequestKey, RunDetails, RunState, ShardState,
+};
 use crate::time::WallTime;
 use crate::wire::{Column, Text};
 
@@ -16,7 +18,12 @@ use crate::wire::{Column, Text};
 const RETRIED_RUN_BYTES: usize = 16 << 20;
 
 impl Planner {
-    pub(super) fn trigger(&mut self, jobs: &[JobId], params: Option<Text>, by: &Text) -> Result<Reply, Refusal> {
+    pub(super) fn trigger(
+        &mut self,
+        jobs: &[JobId],
+        params: Option<Text>,
+        by: &Text,
+    ) -> Result<Reply, Refusal> {
         self.open_all(jobs, Cause::Manual, params, by)
     }
 
@@ -43,32 +50,54 @@ impl Planner {
     }
 
     /// Opens a run of each job under one trigger id, by which their descendants can meet in a join.
-    fn open_all(&mut self, jobs: &[JobId], cause: Cause, params: Option<Text>, by: &Text) -> Result<Reply, Refusal> {
+    fn open_all(
+        &mut self,
+        jobs: &[JobId],
+        cause: Cause,
+        params: Option<Text>,
+        by: &Text,
+    ) -> Result<Reply, Refusal> {
         if let Some(Err(why)) = params.as_deref().map(params::check) {
             return Err(Refusal::new(Code::Invalid, format!("the params {why}")));
         }
         jobs.iter().filter_map(|id| self.state().jobs().get(id)).try_for_each(check_room)?;
         let trigger = self.state().counters().run.next().to_string().into();
         let details = RunDetails { trigger, params, by: Some(by.clone()), ..RunDetails::default() };
-        let runs = jobs.iter().map(|job| self.open_run(*job, self.now.wall, cause, Some(details.clone()))).collect();
+        let runs =
+            jobs.iter().map(|job| self.open_run(*job, self.now.wall, cause, Some(details.clone()))).collect();
         Ok(Reply { runs, created: jobs.len() as u32, ..Reply::default() })
     }
 
-    pub(super) fn backfill(&mut self, id: JobId, instants: Vec<WallTime>, backfills: u32) -> Result<Reply, Refusal> {
+    pub(super) fn backfill(
+        &mut self,
+        id: JobId,
+        instants: Vec<WallTime>,
+        backfills: u32,
+    ) -> Result<Reply, Refusal> {
         let state = self.state();
         let Some(job) = state.jobs().get(&id).filter(|job| job.backfills() == backfills) else {
-            return Err(Refusal::new(Code::Conflict, "another backfill of this job began meanwhile; try again"));
+            return Err(Refusal::new(
+                Code::Conflict,
+                "another backfill of this job began meanwhile; try again",
+            ));
         };
         let (asked, mut instants) = (instants.len(), BTreeSet::from_iter(instants));
         // The schedule itself will still give these their verdict.
         let unsettled = job.next_due.map_or(self.now.wall, |next_due| next_due.min(self.now.wall));
         instants.split_off(&unsettled);
-        let open = job.runs.iter().filter_map(|run| state.runs().get(run)).filter(|open| open.run.trigger().is_none());
+        let open = job
+            .runs
+            .iter()
+            .filter_map(|run| state.runs().get(run))
+            .filter(|open| open.run.trigger().is_none());
         for instant in open.map(|open| &open.run.instant).chain(job.backfill()) {
             instants.remove(instant);
         }
         if instants.len() + job.backfill().len() > limits::BACKFILL_INSTANTS {
-            let message = format!("at most {} instants may wait to be backfilled; take a shorter range", limits::BACKFILL_INSTANTS);
+            let message = format!(
+                "at most {} instants may wait to be backfilled; take a shorter range",
+                limits::BACKFILL_INSTANTS
+            );
             return Err(Refusal::new(Code::Limit, message));
         }
         let changed = instants.len() as u32;
@@ -83,7 +112,8 @@ impl Planner {
     /// Opens an ended run again, under its own id. Only the shards that have not succeeded run.
     pub(super) fn retry(&mut self, mut open: OpenRun) -> Result<Reply, Refusal> {
         let (id, reopened, state) = (open.run.id, open.run.reopened(), self.state());
-        let conflict = |why: &str| Err(Refusal::new(Code::Conflict, format!("run {id} cannot be retried: {why}")));
+        let conflict =
+            |why: &str| Err(Refusal::new(Code::Conflict, format!("run {id} cannot be retried: {why}")));
         if state.runs().contains_key(&id) || state.remembered(reopening(id, reopened)).is_some() {
             return conflict("it is open, or has just been retried; see `schedctl run get`");
         }
@@ -122,7 +152,8 @@ fn reopening(run: RunId, reopened: u32) -> RequestKey {
 fn check_room(job: &Job) -> Result<(), Refusal> {
     if job.runs.len() >= limits::OPEN_RUNS {
         let (name, most) = (&job.spec.name, limits::OPEN_RUNS);
-        let message = format!("job `{name}` has its limit of {most} open runs; wait for some to end, or cancel them");
+        let message =
+            format!("job `{name}` has its limit of {most} open runs; wait for some to end, or cancel them");
         return Err(Refusal::new(Code::Limit, message));
     }
     Ok(())

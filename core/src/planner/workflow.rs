@@ -120,21 +120,30 @@ impl Planner {
             return self.decline(child, instant, Cause::Parent, Reason::JoinGivenUp);
         }
         let parent = success.name.clone();
-        self.journal.emit(Event::ParentArrived(ParentArrived { job: child, instant, trigger, parent, returned }));
+        self.journal.emit(Event::ParentArrived(ParentArrived {
+            job: child,
+            instant,
+            trigger,
+            parent,
+            returned,
+        }));
         let joins = self.state().jobs().get(&child).map_or(&[][..], Job::joins);
         let Some(join) = joins.iter().rfind(|join| success.is_for(join)).cloned() else { return };
         let place = |name: &Arc<str>| join.parents.iter().position(|parent| parent.0 == *name);
         let places: Option<Vec<usize>> = after.parents.iter().map(place).collect();
         if places.is_some() {
-            let closed = JoinClosed { job: child, instant, trigger: join.trigger.clone(), bars_latecomers: false };
+            let closed =
+                JoinClosed { job: child, instant, trigger: join.trigger.clone(), bars_latecomers: false };
             self.journal.emit(Event::JoinClosed(closed));
         }
         match places {
             _ if after.any && first => self.call_child(child, success, success.returned.clone()),
             // In the order in which the parents are listed, so that the outcome does not depend on who was faster.
-            Some(places) if !after.any => {
-                self.call_child(child, success, params::merge(places.iter().filter_map(|place| join.returned.get(*place))))
-            }
+            Some(places) if !after.any => self.call_child(
+                child,
+                success,
+                params::merge(places.iter().filter_map(|place| join.returned.get(*place))),
+            ),
             _ => {}
         }
         self.give_up_joins(child);
@@ -179,7 +188,12 @@ impl Planner {
             self.alarms.clear(deadline, Alarm::Join(id));
             let has_run = job.spec.after.as_ref().is_some_and(|after| after.any);
             let (instant, trigger) = (oldest.instant, oldest.trigger.clone());
-            self.journal.emit(Event::JoinClosed(JoinClosed { job: id, instant, trigger, bars_latecomers: has_run }));
+            self.journal.emit(Event::JoinClosed(JoinClosed {
+                job: id,
+                instant,
+                trigger,
+                bars_latecomers: has_run,
+            }));
             if !has_run {
                 self.decline(id, instant, Cause::Parent, Reason::JoinGivenUp);
             }

@@ -2,7 +2,8 @@
 
 use super::{JobChange, Record, State};
 use crate::event::{
-    Backfilled, Declined, Defined, Deleted, Fired, JoinClosed, Opened, ParentArrived, Passed, Paused, Rescheduled,
+    Backfilled, Declined, Defined, Deleted, Fired, JoinClosed, Opened, ParentArrived, Passed, Paused,
+    Rescheduled,
 };
 use crate::id::RunId;
 use crate::job::Shards;
@@ -50,7 +51,13 @@ impl State {
             }
         };
         let change = JobChange::Defined { version, source };
-        records.push(Record::Job { at, job: event.job, spec: event.spec.0.clone(), by: event.by.clone(), change });
+        records.push(Record::Job {
+            at,
+            job: event.job,
+            spec: event.spec.0.clone(),
+            by: event.by.clone(),
+            change,
+        });
     }
 
     pub(super) fn delete(&mut self, event: &Deleted, records: &mut Vec<Record>) {
@@ -111,10 +118,13 @@ impl State {
 
     pub(super) fn pass(&mut self, event: &Passed, records: &mut Vec<Record>) {
         let ranges = event.firsts.iter().zip(&*event.lasts).zip(&*event.counts);
-        for ((id, ((&first, &last), &count)), next_due) in event.jobs.iter().zip(ranges).zip(&*event.next_dues) {
+        for ((id, ((&first, &last), &count)), next_due) in
+            event.jobs.iter().zip(ranges).zip(&*event.next_dues)
+        {
             let Some(job) = self.jobs.get_mut(id) else { continue };
             (job.cursor, job.next_due) = (last, *next_due);
-            let gap = Gap { first, last, count, verdict: event.verdict, at: self.counters.time, ..Gap::default() };
+            let gap =
+                Gap { first, last, count, verdict: event.verdict, at: self.counters.time, ..Gap::default() };
             widen_gap(job, gap, &mut self.counters.run, records);
         }
     }
@@ -138,7 +148,8 @@ impl State {
     pub(super) fn join(&mut self, event: &ParentArrived) {
         let Some(job) = self.jobs.get_mut(&event.job) else { return };
         let joins = &mut job.details_mut().joins;
-        let known = joins.iter().rposition(|join| join.instant == event.instant && join.trigger == event.trigger);
+        let known =
+            joins.iter().rposition(|join| join.instant == event.instant && join.trigger == event.trigger);
         let index = known.unwrap_or_else(|| {
             let (instant, trigger) = (event.instant, event.trigger.clone());
             joins.push(Join { instant, trigger, opened_at: self.counters.time, ..Join::default() });
@@ -164,7 +175,8 @@ fn new_run(job: &mut Job, id: RunId, instant: WallTime, cause: Cause, opened_at:
         Shards::Count(count) => vec![Shard::default(); count as usize],
         Shards::All => Vec::new(),
     };
-    let run = Run { id, job: job.id, version: job.version, instant, cause, opened_at, shards, ..Run::default() };
+    let run =
+        Run { id, job: job.id, version: job.version, instant, cause, opened_at, shards, ..Run::default() };
     OpenRun { spec: job.spec.clone(), run }
 }
 

@@ -101,7 +101,9 @@ impl State {
     pub fn restore(&mut self, now: WallTime) {
         let floor = (now.0.max(0) as u64).saturating_mul(1000);
         let counters = &mut self.counters;
-        for counter in [&mut counters.job.0, &mut counters.run.0, &mut counters.worker.0, &mut counters.fence.0] {
+        for counter in
+            [&mut counters.job.0, &mut counters.run.0, &mut counters.worker.0, &mut counters.fence.0]
+        {
             *counter = floor.max(*counter);
         }
         counters.held_since.get_or_insert(counters.time);
@@ -146,7 +148,9 @@ impl State {
                 self.counters.worker = self.counters.worker.max(worker.id);
                 self.workers.insert(worker.id, Arc::new(worker.clone()));
             }
-            Event::WorkerOffered(event) => self.edit_worker(event.worker, |worker| worker.offer = event.offer.clone()),
+            Event::WorkerOffered(event) => {
+                self.edit_worker(event.worker, |worker| worker.offer = event.offer.clone())
+            }
             Event::WorkerDrained(event) => self.edit_worker(event.worker, |worker| {
                 (worker.drained, worker.drained_jobs) = (event.drained, event.drained_jobs.clone());
             }),

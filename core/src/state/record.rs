@@ -14,12 +14,30 @@ use crate::wire::Text;
 pub enum Record {
     /// A run ended. The same id comes again, with a higher `Run::reopened`, if the run is retried or revived.
     /// Whether to keep it is history's reading of `spec.history`.
-    Run { spec: Arc<JobSpec>, run: Run },
+    Run {
+        spec: Arc<JobSpec>,
+        run: Run,
+    },
     /// A range stopped growing.
-    Gap { spec: Arc<JobSpec>, gap: Gap },
-    Output { at: WallTime, output: Printed },
-    Job { at: WallTime, job: JobId, spec: Arc<JobSpec>, by: Text, change: JobChange },
-    Audit { at: WallTime, line: Audited },
+    Gap {
+        spec: Arc<JobSpec>,
+        gap: Gap,
+    },
+    Output {
+        at: WallTime,
+        output: Printed,
+    },
+    Job {
+        at: WallTime,
+        job: JobId,
+        spec: Arc<JobSpec>,
+        by: Text,
+        change: JobChange,
+    },
+    Audit {
+        at: WallTime,
+        line: Audited,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

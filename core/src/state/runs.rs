@@ -27,7 +27,10 @@ impl State {
             shard.attempts.push(Attempt {
                 fence: self.counters.fence,
                 worker: *worker,
-                worker_name: self.workers.get(worker).map_or_else(Text::default, |worker| worker.name.clone()),
+                worker_name: self
+                    .workers
+                    .get(worker)
+                    .map_or_else(Text::default, |worker| worker.name.clone()),
                 cause,
                 started_at: self.counters.time,
                 ended_at: None,
@@ -68,7 +71,8 @@ impl State {
                 }
             }
             (outcome, Some(attempt)) => {
-                (attempt.outcome, attempt.ended_at, attempt.message) = (outcome, Some(at), event.message.clone());
+                (attempt.outcome, attempt.ended_at, attempt.message) =
+                    (outcome, Some(at), event.message.clone());
             }
         }
     }
@@ -124,7 +128,8 @@ impl State {
 
     pub(super) fn step(&mut self, event: &Stepped) {
         let Some(OpenRun { run, .. }) = self.runs.get_mut(&event.run) else { return };
-        let next = run.shards.iter().map(|shard| shard.pinned().map_or_else(Shard::default, pinned_shard)).collect();
+        let next =
+            run.shards.iter().map(|shard| shard.pinned().map_or_else(Shard::default, pinned_shard)).collect();
         let shards = std::mem::replace(&mut run.shards, next);
         let details = run.details_mut();
         details.steps.push(Step { shards });

@@ -52,7 +52,8 @@ impl State {
             Some(job) if job.version == open.run.version => Item::Run(open.run.clone()),
             _ => Item::OlderRun(open.clone()),
         };
-        let setting = |(key, value): (_, &Bytes)| Setting { key: Clone::clone(key), value: Some(value.clone()) };
+        let setting =
+            |(key, value): (_, &Bytes)| Setting { key: Clone::clone(key), value: Some(value.clone()) };
         std::iter::once(Item::Counters(self.counters))
             .chain(self.jobs.values().cloned().map(Item::Job))
             .chain(self.runs.values().map(run))
@@ -98,7 +99,9 @@ impl SnapshotReader {
             Item::Channel(channel) => state.set_channel(&channel.0),
             Item::Worker(worker) => drop(state.workers.insert(worker.id, Arc::new(worker))),
             Item::Reply(remembered) => state.remember(remembered),
-            Item::Setting(setting) => drop(state.settings.insert(setting.key, setting.value.unwrap_or_default())),
+            Item::Setting(setting) => {
+                drop(state.settings.insert(setting.key, setting.value.unwrap_or_default()))
+            }
             Item::Staged(batch) => state.staged.push_back(Arc::new(Batch::from_bytes(&batch)?)),
         }
         Ok(())
