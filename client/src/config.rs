@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs, io};
 
+use sched_core::job::DEFAULT_NAME;
 use serde::{Deserialize, Serialize};
 
 /// The addresses of a cluster's nodes, and the credentials to use there.
@@ -88,7 +89,7 @@ impl Config {
 
     /// The namespace that is in force.
     pub fn namespace(&self) -> &str {
-        self.namespace.as_deref().unwrap_or("default")
+        self.namespace.as_deref().unwrap_or(DEFAULT_NAME)
     }
 
     /// The text of the file, token included.

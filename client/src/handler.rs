@@ -28,8 +28,8 @@ pub(crate) fn ending_of<T: Serialize>(result: HandlerResult<T>) -> Ending {
     }
 }
 
-/// Success with this compact JSON, if it can serve as params.
-pub(crate) fn returning(json: String) -> Ending {
+/// Success with this JSON, if it can serve as params.
+fn returning(json: String) -> Ending {
     match json.as_str() {
         "null" | "{}" => Ending::Succeeded(String::new()),
         _ if !json.starts_with('{') => Ending::Failed(
@@ -41,6 +41,17 @@ pub(crate) fn returning(json: String) -> Ending {
             json.len()
         )),
         _ => Ending::Succeeded(json),
+    }
+}
+
+/// Success with text that should be JSON.
+#[cfg(any(feature = "command", feature = "http"))]
+pub(crate) fn returning_text(text: &[u8]) -> Ending {
+    match serde_json::from_slice::<&serde_json::value::RawValue>(text) {
+        Ok(json) => returning(json.get().into()),
+        Err(error) => {
+            Ending::Failed(format!("the work was done, but its returned params are not JSON: {error}"))
+        }
     }
 }
 

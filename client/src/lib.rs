@@ -18,6 +18,8 @@
 //! An [`Attempt`] is what a handler knows and can say, and [`testing`] makes one with no cluster. [`Admin`] does
 //! whatever `schedctl` can. The features `command` and `http` add a worker for the jobs that name no handler.
 
+#[cfg(any(feature = "command", feature = "http"))]
+mod actions;
 mod admin;
 mod attempt;
 mod clock;
@@ -30,11 +32,16 @@ pub mod protocol;
 pub mod testing;
 mod worker;
 
+#[cfg(any(feature = "command", feature = "http"))]
+pub use actions::CommandWorker;
+#[cfg(feature = "command")]
+pub use actions::command::supervise_if_asked;
 pub use admin::{Admin, AdminError};
 pub use attempt::{Attempt, CheckpointError, Interrupted, ParamsError};
 pub use config::{Config, ConfigError, ConfigSources};
 pub use dataflow::{Batches, Dataflow};
 pub use handler::{HandlerError, HandlerResult};
 pub use protocol::{Ending, StopReason};
+pub use sched_core::job::{self, JobSpec};
 pub use sched_proto as proto;
 pub use worker::{Declare, Reporter, Worker, WorkerError};

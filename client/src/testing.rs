@@ -28,7 +28,7 @@ use serde::Serialize;
 
 use crate::attempt::Attempt;
 use crate::attempt::desk::Instance;
-use crate::protocol::StopReason;
+use crate::protocol::{StopReason, Timing};
 
 /// Describes an attempt. It begins as the first try at the only shard of a run for the Unix epoch.
 #[derive(Clone, Debug)]
@@ -76,7 +76,7 @@ impl TestAttempt {
     }
 
     pub fn start(self) -> StartedAttempt {
-        let instance = Instance::new("test", "default", None);
+        let instance = Instance::new("test", "default", Timing::default(), None);
         instance.set_lease_until(MonoTime(u64::MAX));
         StartedAttempt { attempt: Attempt::new(self.0, instance), heard: Mutex::default() }
     }

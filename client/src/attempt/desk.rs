@@ -11,7 +11,7 @@ use sched_core::id::Fence;
 use sched_core::time::MonoTime;
 use tokio::sync::{Notify, oneshot};
 
-use crate::protocol::Ending;
+use crate::protocol::{Ending, Timing};
 
 /// Answers whether the cluster saved something.
 pub(crate) type Receipt = oneshot::Sender<bool>;
@@ -70,6 +70,7 @@ impl Desk {
 pub(crate) struct Instance {
     pub worker: String,
     pub namespace: String,
+    pub timing: Timing,
     /// None under test, where there is no cluster to tell.
     pub desk: Option<Arc<Desk>>,
     pub draining: AtomicBool,
@@ -77,9 +78,9 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    pub fn new(worker: &str, namespace: &str, desk: Option<Arc<Desk>>) -> Arc<Instance> {
+    pub fn new(worker: &str, namespace: &str, timing: Timing, desk: Option<Arc<Desk>>) -> Arc<Instance> {
         let (worker, namespace) = (worker.into(), namespace.into());
-        Arc::new(Instance { worker, namespace, desk, draining: false.into(), lease_until: 0.into() })
+        Arc::new(Instance { worker, namespace, timing, desk, draining: false.into(), lease_until: 0.into() })
     }
 
     pub fn lease_until(&self) -> MonoTime {

@@ -236,6 +236,7 @@ impl Attempt {
         }))
     }
 
+    #[cfg(any(feature = "command", feature = "http"))]
     pub(crate) fn task(&self) -> &Task {
         &self.0.task
     }

@@ -4,6 +4,7 @@
 //! nodes are asked soon after, the stream is given up by 3, handlers are stopped at 4, and the cluster may move
 //! their shards at 5.
 
+use sched_core::limits::LEASE_DEFAULT;
 use sched_core::time::Span;
 
 /// The times that a worker chooses.
@@ -12,6 +13,12 @@ pub struct Timing {
     pub lease: Span,
     /// How long a handler may take to stop once it is signalled.
     pub cancel_grace: Span,
+}
+
+impl Default for Timing {
+    fn default() -> Timing {
+        Timing { lease: LEASE_DEFAULT, cancel_grace: Span::from_secs(10) }
+    }
 }
 
 impl Timing {

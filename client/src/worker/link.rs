@@ -256,7 +256,7 @@ impl Link {
         self.close();
         let old = &self.instance;
         old.set_lease_until(MonoTime(0));
-        self.instance = Instance::new(&old.worker, &old.namespace, old.desk.clone());
+        self.instance = Instance::new(&old.worker, &old.namespace, old.timing, old.desk.clone());
     }
 
     fn verdict(&mut self) -> Result<(), WorkerError> {

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use sched_core::id::Fence;
-use sched_core::limits::LEASE_DEFAULT;
+use sched_core::job::{DEFAULT_NAME, JobSpec};
 use sched_core::time::Span;
 use sched_proto::{ApplyRequest, Hello, Json, Offer};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::oneshot;
 
 pub use self::error::WorkerError;
@@ -40,7 +40,7 @@ pub struct Worker {
     timing: Timing,
     drain_grace: Span,
     handlers: Handlers,
-    jobs: Vec<(Declare, Value)>,
+    jobs: Vec<(Declare, JobSpec)>,
     desk: Arc<Desk>,
     /// The first thing that was wrong with the description, kept for `run` to report.
     mistake: Option<String>,
@@ -73,9 +73,9 @@ impl Worker {
         };
         Worker {
             config,
-            hello: Hello { name, app: "default".into(), ..Hello::default() },
+            hello: Hello { name, app: DEFAULT_NAME.into(), ..Hello::default() },
             offer,
-            timing: Timing { lease: LEASE_DEFAULT, cancel_grace: Span::from_secs(10) },
+            timing: Timing::default(),
             drain_grace: Span::from_secs(25),
             handlers: Handlers::default(),
             jobs: Vec::new(),
@@ -188,13 +188,16 @@ impl Worker {
         self
     }
 
-    /// Declares a job when the worker starts, in the worker's namespace and app. `job` has the fields of a job
-    /// file's entry, so it may be written with `serde_json::json!`.
-    pub fn declare(mut self, mode: Declare, job: impl Serialize) -> Worker {
-        match serde_json::to_value(job) {
-            Ok(job) => self.jobs.push((mode, job)),
-            Err(error) => _ = self.mistake.get_or_insert(format!("a declared job is not JSON: {error}")),
-        }
+    /// Declares a job when the worker starts. Unless it names others, it is in the worker's namespace and app.
+    ///
+    /// ```
+    /// # use sched_client::{Config, Declare, JobSpec, Worker};
+    /// # let worker = Worker::new(Config::default());
+    /// let job = JobSpec::new("file-backup").cron("0 3 * * *").handler("backup").shards(4);
+    /// let worker = worker.declare(Declare::IfAbsent, job);
+    /// ```
+    pub fn declare(mut self, mode: Declare, job: JobSpec) -> Worker {
+        self.jobs.push((mode, job));
         self
     }
 
@@ -211,12 +214,25 @@ impl Worker {
         self
     }
 
+    /// Makes it run the actions that this build has.
+    #[cfg(any(feature = "command", feature = "http"))]
+    pub(crate) fn actions(mut self, body: runner::AsyncBody, mistake: Option<String>) -> Worker {
+        (self.offer.commands, self.offer.http) = (cfg!(feature = "command"), cfg!(feature = "http"));
+        self.handlers.actions = Some(Body::Async(body));
+        self.mistake = self.mistake.or(mistake);
+        self
+    }
+
     fn declarations(&self) -> Vec<ApplyRequest> {
+        let at_home = |(_, job): &(Declare, JobSpec)| {
+            let or_own = |name: &str, own: &str| String::from(if name == DEFAULT_NAME { own } else { name });
+            let namespace = or_own(&job.namespace, self.config.namespace());
+            job.clone().namespace(namespace).app(or_own(&job.app, &self.hello.app))
+        };
         let request = |mode| {
-            let jobs: Vec<_> = self.jobs.iter().filter(|(own, _)| *own == mode).map(|(_, job)| job).collect();
-            let defaults = json!({"namespace": self.config.namespace(), "app": self.hello.app});
+            let jobs: Vec<_> = self.jobs.iter().filter(|(own, _)| *own == mode).map(at_home).collect();
             (!jobs.is_empty()).then(|| ApplyRequest {
-                file: Some(Json { text: json!({"defaults": defaults, "jobs": jobs}).to_string() }),
+                file: Some(Json { text: json!({"jobs": jobs}).to_string() }),
                 if_absent: mode == Declare::IfAbsent,
                 source: "worker".into(),
                 ..ApplyRequest::default()

@@ -100,7 +100,7 @@ impl Worker {
             _ = drains.recv() => return Ok(()),
         }
         let Worker { config, hello, offer, timing, handlers, desk, .. } = self;
-        let instance = Instance::new(&hello.name, config.namespace(), Some(desk.clone()));
+        let instance = Instance::new(&hello.name, config.namespace(), timing, Some(desk.clone()));
         let hello = Hello {
             instance: rand::random_range(1..=u64::MAX),
             namespace: config.namespace().into(),
