@@ -1,1 +1,5 @@
-//! Part of schedd.
+//! The schedd node.
+
+pub mod auth;
+pub mod error;
+pub mod history;
