@@ -1,0 +1,99 @@
+//! `schedctl apply` and `schedctl check`.
+//!
+//! The files are read and checked here, where their lines are known, and sent as one request. When the cluster
+//! refuses a job, its message is given that job's place.
+
+mod changes;
+mod files;
+
+use anyhow::{Result, anyhow};
+pub use changes::{describe, field_change};
+pub use files::Files;
+use sched_client::AdminError;
+use sched_client::proto::{ApplyRequest, Json};
+use sched_core::job::{DEFAULT_NAME, JobFile, Loader};
+use serde_json::json;
+
+use crate::output::{self, Consent, text};
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Delete the jobs that came from files and are not in these, in the namespaces that these name
+    #[arg(long)]
+    prune: bool,
+    /// Refuse the edit unless the job is still at this version; 0 means that it does not exist
+    #[arg(long, value_name = "VERSION")]
+    expect_version: Option<u32>,
+    /// How many changes to describe; the counts cover them all
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    limit: u32,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<()> {
+    let loaded = args.files.load()?;
+    let request = ApplyRequest {
+        file: Some(Json::of(&in_namespace(&loaded.file, &session.namespace()?).to_value())),
+        dry_run: args.dry_run,
+        prune: args.prune,
+        expect_version: args.expect_version,
+        limit: Some(args.limit),
+        ..ApplyRequest::default()
+    };
+    if args.prune && !args.dry_run && args.consent.will_ask() {
+        let preview = session.admin()?.apply(ApplyRequest { dry_run: true, ..request.clone() }).await;
+        let preview = preview.map_err(|error| placed(error, &loaded))?;
+        if preview.deleted > 0 {
+            output::note(describe(&preview));
+            args.consent.ask(&format!("Apply this, deleting {}?", preview.deleted))?;
+        }
+    }
+    let progress =
+        output::progress(format!("Applying {}", text::count(loaded.file.jobs.len() as u64, "job")));
+    let reply = session.changer()?.apply(request).await.map_err(|error| placed(error, &loaded))?;
+    drop(progress);
+    session.show(&reply, describe)
+}
+
+pub fn check(files: &Files, session: &Session) -> Result<()> {
+    let JobFile { jobs, calendars, channels } = files.load()?.file;
+    let counts = json!({"jobs": jobs.len(), "calendars": calendars.len(), "channels": channels.len()});
+    session.show(&counts, |_| format!("{}, no faults.", text::count(jobs.len() as u64, "job")))
+}
+
+/// Moves whatever names no namespace of its own to the chosen one.
+fn in_namespace(file: &JobFile, chosen: &str) -> JobFile {
+    let mut file = file.clone();
+    let JobFile { jobs, calendars, channels } = &mut file;
+    let namespaces = (jobs.iter_mut().map(|job| &mut job.namespace))
+        .chain(calendars.iter_mut().map(|calendar| &mut calendar.namespace))
+        .chain(channels.iter_mut().map(|channel| &mut channel.namespace));
+    for namespace in namespaces.filter(|namespace| !chosen.is_empty() && &***namespace == DEFAULT_NAME) {
+        *namespace = chosen.into();
+    }
+    file
+}
+
+/// Puts the file and line before a refusal that names a job.
+fn placed(error: AdminError, loaded: &Loader) -> anyhow::Error {
+    let AdminError::Refused { message, job: Some(name), .. } = &error else { return error.into() };
+    // A refusal reads "job `name`: field: cause".
+    let field = message.split_once("`: ").and_then(|(_, rest)| rest.split(':').next()).unwrap_or_default();
+    let namesakes = loaded.file.jobs.iter().filter(|job| *job.name == **name);
+    let places: Vec<_> = namesakes
+        .filter_map(|job| Some(loaded.locate(&job.namespace, name, field)?.to_string()))
+        .take(5)
+        .collect();
+    if places.is_empty() {
+        error.into()
+    } else {
+        anyhow!("{}: {message}\nNothing was applied.", places.join(" or "))
+    }
+}

@@ -1,0 +1,74 @@
+//! The forms of output that are for programs.
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::text;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[value(aliases = ["text", "yaml"])]
+    Table,
+    Json,
+    #[value(alias = "ndjson")]
+    Jsonl,
+    Csv,
+}
+
+impl Format {
+    /// One reply as text that ends in a newline, or as nothing.
+    pub fn render<T: Serialize>(self, reply: &T, for_people: impl FnOnce(&T) -> String) -> Result<String> {
+        let mut rendered = match self {
+            Format::Table => for_people(reply),
+            Format::Json => json(reply, true)?,
+            Format::Jsonl => json(reply, false)?,
+            Format::Csv => bail!("only lists can be written as CSV; use -o json"),
+        };
+        if !rendered.is_empty() && !rendered.ends_with('\n') {
+            rendered.push('\n');
+        }
+        Ok(rendered)
+    }
+}
+
+/// JSON in which the controls that the standard lets through are escaped as well.
+pub fn json(value: &impl Serialize, pretty: bool) -> Result<String> {
+    let json = if pretty { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? };
+    Ok(text::replace_controls(&json, &['\n'], |control| format!("\\u{:04x}", u32::from(control))))
+}
+
+/// One CSV record. Text that a spreadsheet would run as a formula gets an apostrophe in front.
+pub fn csv_line<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
+    writer.write_record(values.into_iter().map(|value| match value {
+        Value::Null => String::new(),
+        Value::String(words) if words.trim_start().starts_with(['=', '+', '-', '@']) => {
+            format!("'{}", text::lines(words))
+        }
+        Value::String(words) => text::lines(words),
+        other => text::line(&other.to_string()),
+    }))?;
+    Ok(writer.into_inner()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_spreadsheet_runs_nothing_and_keeps_numbers() {
+        let values = [json!("=1+1"), json!("\t@sum"), json!(-3), json!("a,\"b\"\nc"), Value::Null];
+        assert_eq!(csv_line(&values).unwrap(), b"'=1+1,'\t@sum,-3,\"a,\"\"b\"\"\nc\",\n");
+    }
+
+    #[test]
+    fn json_keeps_controls_but_does_not_print_them() {
+        let value = json!({"name": "a\u{1b}\u{9b}\u{202e}\n备份"});
+        let printed = super::json(&value, false).unwrap();
+        assert_eq!(printed, r#"{"name":"a\u001b\u009b\u202e\n备份"}"#);
+        assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), value);
+    }
+}
