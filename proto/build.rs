@@ -22,6 +22,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
 
     let admin = compiler.descriptor_pool().get_file_by_name(ADMIN).ok_or("admin.proto was not compiled")?;
+    std::fs::write(out.join("admin_calls.rs"), calls_with_comments(&admin))?;
     let builder = admin
         .messages()
         .filter(|message| !HAND_WRITTEN.contains(&message.name()))
@@ -53,4 +54,19 @@ fn derive_json(builder: Builder, file: &FileDescriptor, message: &MessageDescrip
         builder = builder.field_attribute(format!(".{}", field.full_name()), attribute);
     }
     builder.btree_map(&path)
+}
+
+/// A Rust list of each call's name and comment.
+fn calls_with_comments(file: &FileDescriptor) -> String {
+    let locations = file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
+    let mut calls = Vec::new();
+    for service in file.services() {
+        for method in service.methods() {
+            let location = locations.clone().find(|location| location.path == method.path());
+            let words: Vec<&str> =
+                location.map_or("", |found| found.leading_comments()).split_whitespace().collect();
+            calls.push((method.name().to_owned(), words.join(" ")));
+        }
+    }
+    format!("&{calls:?}")
 }

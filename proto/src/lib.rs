@@ -7,6 +7,9 @@ tonic::include_proto!("sched.v1");
 /// The public `.proto` files as an encoded `FileDescriptorSet`, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
+/// The name of each call of the admin service, with its comment.
+pub const ADMIN_CALLS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/admin_calls.rs"));
+
 /// The largest message of the admin service, in either direction.
 pub const ADMIN_MESSAGE_BYTES: usize = 128 << 20;
 

@@ -223,12 +223,14 @@ impl Grant {
         )))
     }
 
-    /// The settings that hold this token, for a change to expect or to remove.
-    pub fn settings(&self) -> [Setting; 2] {
-        [
-            Setting { key: self.key.clone(), value: Some(self.token.encode_to_vec().into()) },
-            Setting { key: name_key(&self.token.name), value: Some(Bytes::from(self.id().to_owned())) },
-        ]
+    /// A setting that holds for as long as this token is not revoked, for a change to expect.
+    pub fn standing(&self) -> Setting {
+        Setting { key: name_key(&self.token.name), value: Some(Bytes::from(self.id().to_owned())) }
+    }
+
+    /// The settings that revoke this token.
+    pub fn revocation(&self) -> Vec<Setting> {
+        [self.key.clone(), name_key(&self.token.name)].map(|key| Setting { key, value: None }).into()
     }
 }
 

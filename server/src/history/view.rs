@@ -86,6 +86,7 @@ pub struct View {
     meta: Meta,
     tail: Vec<Arc<Batch>>,
     deleted_in_tail: OnceCell<FxHashMap<JobId, Change>>,
+    printed_in_tail: OnceCell<FxHashMap<(RunId, Fence), Vec<Piece>>>,
 }
 
 impl View {
@@ -94,7 +95,14 @@ impl View {
         let mut tail = shared.unwritten();
         let (transaction, meta) = shared.guard(shared.store.read())?;
         tail.retain(|batch| batch.indexes.start > meta.index);
-        Ok(View { shared, transaction, meta, tail, deleted_in_tail: OnceCell::new() })
+        Ok(View {
+            shared,
+            transaction,
+            meta,
+            tail,
+            deleted_in_tail: OnceCell::new(),
+            printed_in_tail: OnceCell::new(),
+        })
     }
 
     fn read<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -220,15 +228,24 @@ impl View {
                     pieces.push(unpack(piece.value())?);
                 }
             }
-            let unwritten =
-                self.tail.iter().flat_map(|batch| &batch.pieces).filter(|Piece { output, .. }| {
-                    output.fence == fence
-                        && output.run == run
-                        && is_new(output.offset, output.data.len() as u64)
-                });
-            pieces.extend(unwritten.cloned());
+            let unwritten = self.printed_in_tail().get(&(run, fence)).into_iter().flatten();
+            pieces.extend(
+                unwritten
+                    .filter(|piece| is_new(piece.output.offset, piece.output.data.len() as u64))
+                    .cloned(),
+            );
             pieces.sort_by_key(|piece| piece.output.offset);
             Ok(pieces)
+        })
+    }
+
+    fn printed_in_tail(&self) -> &FxHashMap<(RunId, Fence), Vec<Piece>> {
+        self.printed_in_tail.get_or_init(|| {
+            let mut printed: FxHashMap<_, Vec<Piece>> = FxHashMap::default();
+            for piece in self.tail.iter().flat_map(|batch| &batch.pieces) {
+                printed.entry((piece.output.run, piece.output.fence)).or_default().push(piece.clone());
+            }
+            printed
         })
     }
 
