@@ -56,7 +56,7 @@ setters! {
     route(route: Route) => route = route;
     priority(priority: i32) => priority = priority;
     overlap(policy: Overlap) => overlap = policy;
-    with_max_runs(count: u32) => max_runs = Some(count);
+    with_max_runs(count: u16) => max_runs = Some(count);
     misfire(policy: Misfire) => misfire = policy;
     misfire_after(lateness: impl Into<Duration>) => misfire_after = lateness.into().into();
     start_within(wait: impl Into<Duration>) => start_within = Some(wait.into().into());

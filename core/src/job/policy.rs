@@ -71,7 +71,7 @@ choice! {
 }
 
 impl Overlap {
-    pub(super) fn default_max_runs(self) -> u32 {
+    pub(super) fn default_max_runs(self) -> u16 {
         match self {
             Overlap::Queue => 2,
             Overlap::Skip | Overlap::Replace => 1,

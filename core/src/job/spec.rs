@@ -160,7 +160,7 @@ pub struct JobSpec {
     pub overlap: Overlap,
     /// The most open runs: 2 for `queue` and 100 for `allow`, unless given.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_runs: Option<u32>,
+    pub max_runs: Option<u16>,
     /// What happens to instants that the cluster reaches late.
     #[serde(default)]
     pub misfire: Misfire,
@@ -202,7 +202,7 @@ impl Serialize for JobSpec {
             #[serde(flatten, serialize_with = "JobSpec::serialize")]
             job: &'a JobSpec,
             #[serde(skip_serializing_if = "Option::is_none")]
-            max_runs: Option<u32>,
+            max_runs: Option<u16>,
         }
         let max_runs = self.max_runs.is_none().then(|| self.overlap.default_max_runs());
         Stored { job: self, max_runs }.serialize(serializer)

@@ -118,7 +118,7 @@ fn check_at_most_one<'a>(mut given: impl Iterator<Item = &'a str>, what: &str) -
     }
 }
 
-fn given<'a, const N: usize>(fields: [(&'a str, bool); N]) -> impl Iterator<Item = &'a str> {
+fn given<const N: usize>(fields: [(&str, bool); N]) -> impl Iterator<Item = &str> {
     fields.into_iter().filter(|(_, is_given)| *is_given).map(|(field, _)| field)
 }
 

@@ -63,11 +63,11 @@ fn schedule(job: &JobSpec, language: Language) -> Option<String> {
 
 /// English goes from the smallest unit to the largest, and Chinese the other way.
 fn in_words(clock: &Clock, mut dates: Vec<String>, language: Language) -> String {
-    let mut parts =
-        listed_times(clock, language).map_or_else(|| paced_times(clock, language), |times| vec![times]);
-    if dates.is_empty() && clock.hours.count_ones() < 24 {
+    let listed = listed_times(clock, language);
+    if dates.is_empty() && listed.is_some() {
         dates.push(language.pick("every day", "每天").to_owned());
     }
+    let mut parts = listed.map_or_else(|| paced_times(clock, language), |times| vec![times]);
     parts.append(&mut dates);
     if language == Language::Chinese {
         parts.reverse();

@@ -76,7 +76,17 @@ impl JobFile {
     }
 
     pub fn to_json(&self) -> String {
-        format!("{:#}\n", self.to_value())
+        // JSON lets these stand bare, but a terminal may obey them, and the YAML parser that reads JSON refuses them.
+        let mut json = String::new();
+        for character in format!("{:#}\n", self.to_value()).chars() {
+            match character {
+                '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                    json += &format!("\\u{:04x}", u32::from(character))
+                }
+                _ => json.push(character),
+            }
+        }
+        json
     }
 
     pub fn to_yaml(&self) -> String {

@@ -82,6 +82,10 @@ impl<'de> Deserializer<'de> for &Node<'_> {
         visitor.visit_i32(self.number("a whole number")?)
     }
 
+    fn deserialize_u16<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misread> {
+        visitor.visit_u16(self.number("a small whole number")?)
+    }
+
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misread> {
         visitor.visit_u32(self.number("a whole number, 0 or more")?)
     }
@@ -128,7 +132,7 @@ impl<'de> Deserializer<'de> for &Node<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i64 u8 u16 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple tuple_struct map
+        i8 i16 i64 u8 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple tuple_struct map
         identifier ignored_any
     }
 }

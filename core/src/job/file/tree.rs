@@ -225,7 +225,7 @@ impl<'a> Builder<'a> {
         };
         Misread::new(
             line as u32,
-            format!("not valid YAML or JSON: {}; {remedy}", error.info().escape_debug()),
+            format!("not valid YAML or JSON: {}; {remedy}", error.info().replace(char::is_control, " ")),
         )
     }
 }
