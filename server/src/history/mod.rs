@@ -14,10 +14,13 @@
 mod batch;
 mod block;
 mod bloom;
+mod buckets;
 mod codec;
+mod output;
 mod retention;
 mod row;
 mod store;
+mod tables;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -83,7 +86,7 @@ impl History {
     pub fn abandon_gaps(&self, now: sched_core::time::WallTime) -> Result<()> {
         self.shared.guard(self.shared.store.write(|_, meta| {
             meta.fill(0..u64::MAX);
-            meta.forget(store::Forgotten { through: now, spared: 0 });
+            meta.forget(tables::Forgotten { through: now, spared: 0 });
             Ok(())
         }))
     }

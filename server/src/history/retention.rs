@@ -17,11 +17,14 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::Change;
 use super::block::{BlockJobs, Summary};
+use super::buckets::{self, Buckets};
 use super::codec::{footprint, unpack};
+use super::output;
 use super::row::{BUCKET_IDS, settle};
-use super::store::{
-    self, AUDIT, BLOCKS, Buckets, CHANGES, DELETED, DELETED_NAMES, Forgotten, Meta, OutputSummary, PRINTED,
-    SUMMARIES, Store, TALLIES,
+use super::store::Store;
+use super::tables::{
+    AUDIT, BLOCKS, CHANGES, DELETED, DELETED_NAMES, Forgotten, Meta, OutputSummary, PRINTED, SUMMARIES,
+    TALLIES, changes_of,
 };
 use super::tally::minute_of;
 
@@ -208,7 +211,7 @@ impl Walk<'_> {
             let (untouched, touched) = step.split_at(step.partition_point(|bucket| *bucket >= touched_below));
             let blocks = store.read()?.0.open_table(BLOCKS)?;
             for bucket in untouched {
-                for block in blocks.range(store::keys_of(*bucket))? {
+                for block in blocks.range(buckets::keys_of(*bucket))? {
                     unpack::<BlockJobs>(block?.1.value())?.jobs.iter().for_each(|job| self.count(*job));
                 }
             }
@@ -228,7 +231,7 @@ impl Walk<'_> {
     }
 
     fn thin(&mut self, transaction: &WriteTransaction, meta: &mut Meta, bucket: u64) -> Result<()> {
-        let mut rows = store::rows_in(&transaction.open_table(BLOCKS)?, store::keys_of(bucket))?;
+        let mut rows = buckets::rows_in(&transaction.open_table(BLOCKS)?, buckets::keys_of(bucket))?;
         settle(&mut rows);
         let mut among_last = FxHashMap::default();
         for row in rows.iter().rev() {
@@ -259,7 +262,7 @@ impl Walk<'_> {
         for entry in transaction.open_table(PRINTED)?.range(bucket * BUCKET_IDS..(bucket + 1) * BUCKET_IDS)? {
             evicted.extend(Some(RunId(entry?.0.value())).filter(|run| among_last.get(run) == Some(&false)));
         }
-        store::remove_output(transaction, &evicted)
+        output::remove(transaction, &evicted)
     }
 
     /// Thins the output of the runs from this id up. A run that has no row is still open, or was not kept.
@@ -283,7 +286,7 @@ impl Walk<'_> {
             }
         }
         self.output_seen_from = from;
-        store::remove_output(transaction, &evicted)
+        output::remove(transaction, &evicted)
     }
 
     /// Forgets the long-deleted jobs that no run refers to any more.
@@ -296,7 +299,7 @@ impl Walk<'_> {
                 let deletion: Change = unpack(deletion.value())?;
                 names.remove((&*deletion.namespace, &*deletion.name, job.0))?;
             }
-            changes.retain_in(store::changes_of(job.0), |_, _| false)?;
+            changes.retain_in(changes_of(job.0), |_, _| false)?;
         }
         Ok(())
     }

@@ -363,6 +363,20 @@ fn a_million_runs_and_a_flood_of_output_level_off_and_spare_a_monthly_job() {
     assert_eq!((output_bytes(&history, 1002), output_bytes(&history, 1_000_002)), (0, 16_000));
 }
 
+#[test]
+fn a_worker_that_sends_all_its_output_has_the_head_and_the_tail_kept() {
+    const PIECE: u64 = 64 << 10;
+    let (_dir, history) = open(Retention::default());
+    for index in 0..200 {
+        history.append(index + 1, vec![printed(1, START, index * PIECE, vec![b'x'; PIECE as usize])]);
+        if index % 10 == 9 {
+            history.flush().unwrap();
+        }
+    }
+    let pieces = history.view().unwrap().output(RunId(1), Fence(100), 0).unwrap();
+    assert!(pieces.iter().map(|piece| piece.output.offset / PIECE).eq((0..8).chain(192..200)));
+}
+
 #[tokio::test]
 async fn a_flipped_bit_is_reported_and_never_served() {
     let (dir, history) = open(Retention::default());

@@ -12,11 +12,14 @@ use redb::{ReadOnlyTable, ReadTransaction};
 
 use super::batch::{AuditLine, Batch, Change, Piece};
 use super::block::{Block, Summary};
+use super::buckets::{self, Origin};
 use super::codec::{pack, unpack};
+use super::output;
 use super::row::{Body, Row};
-use super::store::{
-    self, ASIDE, AUDIT, BLOCKS, CHANGES, Forgotten, Indexes, Meta, OUTPUT, Origin, OutputSummary, PRINTED,
-    Packed, SUMMARIES, Store, TALLIES,
+use super::store::Store;
+use super::tables::{
+    ASIDE, AUDIT, BLOCKS, CHANGES, Forgotten, Indexes, Meta, OUTPUT, OutputSummary, PRINTED, Packed,
+    PlaceKey, SUMMARIES, TALLIES,
 };
 use super::tally::Minute;
 
@@ -127,7 +130,7 @@ fn runs(transaction: &ReadTransaction, wanted: Range<u64>) -> Result<Parts> {
         if !overlap(&indexes, &wanted) {
             return Ok(Box::new(std::iter::empty()));
         }
-        let rows = store::rows_in(&blocks, key.value()..=key.value())?;
+        let rows = buckets::rows_in(&blocks, key.value()..=key.value())?;
         let (large, small): (Vec<Row>, Vec<Row>) =
             rows.into_iter().partition(|row| matches!(row.body, Body::Aside(_)));
         let aside = aside.clone();
@@ -138,7 +141,7 @@ fn runs(transaction: &ReadTransaction, wanted: Range<u64>) -> Result<Parts> {
 }
 
 fn block_part(aside: &ReadOnlyTable<u64, Packed>, mut rows: Vec<Row>, indexes: Range<u64>) -> Result<Chunk> {
-    rows.iter_mut().try_for_each(|row| store::bring_back(aside, row))?;
+    rows.iter_mut().try_for_each(|row| buckets::bring_back(aside, row))?;
     Ok(Chunk { blocks: vec![Block::of(&rows.iter().collect::<Vec<_>>())], ..Chunk::from_entries(indexes) })
 }
 
@@ -150,7 +153,7 @@ fn output(transaction: &ReadTransaction, wanted: Range<u64>) -> Result<Parts> {
         if !overlap(&(start..end), &wanted) {
             return Ok(Box::new(std::iter::empty()));
         }
-        Ok(Box::new(output.range_owned(store::pieces_of(run.value()))?.map(move |piece| {
+        Ok(Box::new(output.range_owned(output::pieces_of(run.value()))?.map(move |piece| {
             Ok(Chunk { pieces: vec![unpack(piece?.1.value())?], ..Chunk::from_entries(start..end) })
         })))
     });
@@ -159,7 +162,7 @@ fn output(transaction: &ReadTransaction, wanted: Range<u64>) -> Result<Parts> {
 
 fn the_rest(transaction: &ReadTransaction, wanted: Range<u64>) -> Result<Parts> {
     let Range { start, end } = wanted;
-    let is_wanted = move |(_, index, _): store::PlaceKey| (start..end).contains(&index);
+    let is_wanted = move |(_, index, _): PlaceKey| (start..end).contains(&index);
     let changes = (transaction.open_table(CHANGES)?.range_owned(..)?)
         .filter(move |entry| entry.as_ref().map_or(true, |(key, _)| is_wanted(key.value().1)))
         .map(|entry| Ok(Chunk { changes: vec![unpack(entry?.1.value())?], ..Chunk::default() }));

@@ -15,10 +15,12 @@ use sched_core::time::WallTime;
 use super::batch::{AuditLine, Batch, Change, ChangeKind, Piece, Place};
 use super::block::Summary;
 use super::bloom::{self, Key};
+use super::buckets;
 use super::codec::unpack;
+use super::output;
 use super::row::{BUCKET_IDS, Finished, Row, settle};
-use super::store::{
-    self, ASIDE, AUDIT, BLOCKS, CHANGES, DELETED, DELETED_NAMES, Meta, OUTPUT, SUMMARIES, TALLIES,
+use super::tables::{
+    ASIDE, AUDIT, BLOCKS, CHANGES, DELETED, DELETED_NAMES, Meta, OUTPUT, SUMMARIES, TALLIES, changes_of,
 };
 use super::tally::{Tally, minute_of};
 use super::writer::Shared;
@@ -185,12 +187,12 @@ impl View {
         wanted: impl Fn(&Row) -> bool,
         visit: &mut impl FnMut(Found) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
-        let stored = store::rows_in(&self.transaction.open_table(BLOCKS)?, store::keys_of(bucket))?;
+        let stored = buckets::rows_in(&self.transaction.open_table(BLOCKS)?, buckets::keys_of(bucket))?;
         let mut rows: Vec<&Row> = stored.iter().chain(unwritten).collect();
         settle(&mut rows);
         let aside = self.transaction.open_table(ASIDE)?;
         for mut row in rows.into_iter().rev().filter(|row| wanted(row)).cloned() {
-            store::bring_back(&aside, &mut row)?;
+            buckets::bring_back(&aside, &mut row)?;
             if visit(Found { finished: row.finished()?, namespace: row.namespace }).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
@@ -221,7 +223,7 @@ impl View {
         self.read(|| {
             let is_new = |start: u64, length: u64| start.saturating_add(length) > offset;
             let mut pieces = Vec::new();
-            let keys = (run.0, fence.0, 0, 0)..=(run.0, fence.0, u64::MAX, u64::MAX);
+            let keys = output::pieces_of_attempt(run.0, fence.0);
             for entry in self.transaction.open_table(OUTPUT)?.range(keys)? {
                 let (key, piece) = entry?;
                 if is_new(key.value().2, key.value().3) {
@@ -253,7 +255,7 @@ impl View {
     pub fn changes(&self, job: JobId) -> Result<Vec<Change>> {
         self.read(|| {
             let mut changes: Vec<Change> = Vec::new();
-            for entry in self.transaction.open_table(CHANGES)?.range(store::changes_of(job.0))? {
+            for entry in self.transaction.open_table(CHANGES)?.range(changes_of(job.0))? {
                 changes.push(unpack(entry?.1.value())?);
             }
             let unwritten = self.tail.iter().flat_map(|batch| &batch.changes);

@@ -19,9 +19,11 @@ use sched_core::time::{Span, WallTime};
 use tokio::sync::watch;
 
 use super::batch::{AuditLine, Batch, Change, Piece, Place};
+use super::buckets::Origin;
+use super::output;
 use super::retention::{Retention, Sweeper};
 use super::row::Row;
-use super::store::{self, Origin, Store};
+use super::store::Store;
 use super::tally::{Tally, minute_of};
 
 /// Most instants are whole seconds. Writing this far into the second keeps its sync out of the log's way.
@@ -119,7 +121,7 @@ impl Shared {
             meta.index = meta.index.max(last.indexes.end - 1);
             let batches: Vec<&Batch> = batches.iter().map(Arc::as_ref).collect();
             self.store.put(transaction, &batches, Origin::Log)?;
-            store::remove_output(transaction, &discards)
+            output::remove(transaction, &discards)
         }))?;
         self.tail.lock().sealed.drain(..batches.len());
         Ok(())
