@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// One changed field. A text is shown as it is and anything else as JSON; None means that the field is absent.
+/// One changed field. None means that the field is absent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FieldChange {
     /// Such as `cron` or `retry.max`.
     pub field: String,
-    pub old: Option<String>,
-    pub new: Option<String>,
+    pub old: Option<Value>,
+    pub new: Option<Value>,
 }
 
 /// The changes between two versions of a job, a calendar or a channel. A default shows as its value.
@@ -29,14 +29,6 @@ fn compare(path: &str, old: Option<&Value>, new: Option<&Value>, changes: &mut V
                 compare(&format!("{path}{dot}{key}"), old.get(key), new.get(key), changes);
             }
         }
-        _ => {
-            let show = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            let (mut old_text, mut new_text) = (old.map(show), new.map(show));
-            // Only quotes tell the text "1" from the number.
-            if old_text == new_text {
-                (old_text, new_text) = (old.map(Value::to_string), new.map(Value::to_string));
-            }
-            changes.push(FieldChange { field: path.to_owned(), old: old_text, new: new_text });
-        }
+        _ => changes.push(FieldChange { field: path.to_owned(), old: old.cloned(), new: new.cloned() }),
     }
 }

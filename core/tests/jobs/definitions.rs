@@ -88,14 +88,13 @@ fn a_diff_names_each_changed_field() {
         &job("every: 1m, retry: {max: 1}, params: {n: 1}"),
         &job("retry: {max: 2}, params: {n: '1'}, priority: 5"),
     );
-    let changes: Vec<_> =
-        changes.iter().map(|change| (&*change.field, change.old.as_deref(), change.new.as_deref())).collect();
-    let expected = [
-        ("every", Some("1m"), None),
-        ("params.n", Some("1"), Some("\"1\"")),
-        ("priority", Some("0"), Some("5")),
-        ("retry.max", Some("1"), Some("2")),
-    ];
+    let changes = serde_json::to_value(changes).unwrap();
+    let expected = serde_json::json!([
+        {"field": "every", "old": "1m", "new": null},
+        {"field": "params.n", "old": 1, "new": "1"},
+        {"field": "priority", "old": 0, "new": 5},
+        {"field": "retry.max", "old": 1, "new": 2},
+    ]);
     assert_eq!(changes, expected);
     assert_eq!(diff(&job(""), &job("overlap: queue, max_runs: 2")), []);
 }
