@@ -7,7 +7,7 @@ use std::fmt::Write;
 use sched_core::limits::VALUE_BYTES;
 use serde::Serialize;
 
-use crate::attempt::Interrupted;
+use crate::attempt::{Declined, Interrupted};
 use crate::protocol::Ending;
 
 /// Any error, or any text, with which a handler fails.
@@ -24,6 +24,7 @@ pub(crate) fn ending_of<T: Serialize>(result: HandlerResult<T>) -> Ending {
             Err(error) => Ending::Failed(format!("the returned params cannot be written as JSON: {error}")),
         },
         Err(error) if error.is::<Interrupted>() => Ending::Interrupted,
+        Err(error) if error.is::<Declined>() => Ending::NotStarted,
         Err(error) => Ending::Failed(with_causes(&*error)),
     }
 }

@@ -37,7 +37,7 @@ pub use actions::CommandWorker;
 #[cfg(feature = "command")]
 pub use actions::command::supervise_if_asked;
 pub use admin::{Admin, AdminError};
-pub use attempt::{Attempt, CheckpointError, Interrupted, ParamsError};
+pub use attempt::{Attempt, CheckpointError, Declined, Interrupted, ParamsError};
 pub use config::{Config, ConfigError, ConfigSources};
 pub use dataflow::{Batches, Dataflow};
 pub use handler::{HandlerError, HandlerResult};

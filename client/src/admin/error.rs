@@ -1,5 +1,6 @@
 //! How a call can fail. What matters most to a caller is whether it may have changed something.
 
+use sched_proto::header;
 use tonic::{Code, Status};
 
 use crate::nodes::reason;
@@ -47,7 +48,7 @@ impl AdminError {
 impl From<Status> for AdminError {
     fn from(status: Status) -> AdminError {
         match Failure::of(&status) {
-            Failure::Refused(error) => error,
+            Failure::Refused(error) | Failure::NotYet(error) => error,
             Failure::NotDone | Failure::Unknown => AdminError::NoQuorum(status.message().into()),
             Failure::Broken => {
                 AdminError::NoCluster(format!("the node that was streaming ({})", reason(&status)))
@@ -59,6 +60,8 @@ impl From<Status> for AdminError {
 /// What one try says about the call.
 pub(super) enum Failure {
     Refused(AdminError),
+    /// A refusal that may pass.
+    NotYet(AdminError),
     /// The node knows that nothing was done.
     NotDone,
     /// The node does not know whether it was done.
@@ -70,7 +73,7 @@ pub(super) enum Failure {
 impl Failure {
     pub fn of(status: &Status) -> Failure {
         let metadata = status.metadata();
-        let code = match metadata.get("sched-code").and_then(|code| code.to_str().ok()) {
+        let code = match metadata.get(header::CODE).and_then(|code| code.to_str().ok()) {
             Some("no_leader" | "no_quorum") => return Failure::NotDone,
             Some("outcome_unknown") => return Failure::Unknown,
             Some(code) => code,
@@ -81,7 +84,7 @@ impl Failure {
             None if status.code() == Code::OutOfRange => "limit",
             None => return Failure::Broken,
         };
-        let job = metadata.get_bin("sched-job-bin").and_then(|job| job.to_bytes().ok());
+        let job = metadata.get_bin(header::JOB).and_then(|job| job.to_bytes().ok());
         let message = match status.message() {
             "" => format!(
                 "the node refused the call as {code}; check that it is a schedd as new as this client"
@@ -89,6 +92,11 @@ impl Failure {
             message => message.into(),
         };
         let job = job.map(|job| String::from_utf8_lossy(&job).into());
-        Failure::Refused(AdminError::Refused { code: code.into(), message, job })
+        let error = AdminError::Refused { code: code.into(), message, job };
+        if matches!(code, "busy" | "history_incomplete") {
+            Failure::NotYet(error)
+        } else {
+            Failure::Refused(error)
+        }
     }
 }

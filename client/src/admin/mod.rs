@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use sched_core::limits::REQUEST_WINDOW;
 use sched_proto::admin_client::AdminClient;
+use sched_proto::{ADMIN_MESSAGE_BYTES, header};
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
@@ -22,7 +23,6 @@ use self::error::Failure;
 use crate::config::{Config, ConfigError};
 use crate::nodes::{FORWARD_AFTER, Nodes, Reach, reason};
 
-const MESSAGE_BYTES: usize = 128 << 20;
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// Calls a cluster, with one method for each operation. Clones share their connections.
@@ -58,7 +58,7 @@ struct Tries {
     /// Nodes that have been asked.
     asked: Vec<bool>,
     /// The last thing that a node said.
-    answer: Option<String>,
+    answer: Option<AdminError>,
     /// Why a try may have taken effect.
     doubt: Option<String>,
 }
@@ -106,7 +106,7 @@ impl Admin {
                 Err(cause) => tries.silent[node] = Some(cause),
                 Ok(client) => {
                     let mut request = nodes.request(message.clone(), reach);
-                    request.metadata_mut().insert("idempotency-key", key.clone());
+                    request.metadata_mut().insert(header::REQUEST_ID, key.clone());
                     let status = match send(client, request).await {
                         Ok(response) => {
                             last_answered.store(node, Ordering::Relaxed);
@@ -148,7 +148,7 @@ impl Admin {
             None => self.shared.nodes.connect(node).await?,
         };
         self.shared.channels.lock()[node] = Some(channel.clone());
-        Ok(AdminClient::new(channel).max_decoding_message_size(MESSAGE_BYTES))
+        Ok(AdminClient::new(channel).max_decoding_message_size(ADMIN_MESSAGE_BYTES))
     }
 }
 
@@ -172,8 +172,8 @@ impl Tries {
         changes: bool,
     ) -> Result<(), AdminError> {
         let sent = match failure {
-            Failure::Refused(error) => return Err(error),
-            Failure::NotDone => false,
+            Failure::Refused(ref error) => return Err(error.clone()),
+            Failure::NotYet(_) | Failure::NotDone => false,
             Failure::Unknown => true,
             // A kept connection that had closed is opened again first, and a failure there sends nothing.
             Failure::Broken => !is_connect_error(status),
@@ -182,8 +182,10 @@ impl Tries {
             self.doubt = Some(reason(status));
         }
         self.silent[node] = matches!(failure, Failure::Broken).then(|| reason(status));
-        if self.silent[node].is_none() {
-            self.answer = Some(reason(status));
+        match failure {
+            Failure::Broken => {}
+            Failure::NotYet(error) => self.answer = Some(error),
+            _ => self.answer = Some(AdminError::NoQuorum(reason(status))),
         }
         Ok(())
     }
@@ -202,8 +204,10 @@ impl Tries {
         let silent = silent.collect::<Vec<_>>().join(", ");
         match (self.doubt, self.answer) {
             (Some(cause), _) => AdminError::OutcomeUnknown { cause, request_id },
-            (None, Some(answer)) if silent.is_empty() => AdminError::NoQuorum(answer),
-            (None, Some(answer)) => AdminError::NoQuorum(format!("{answer}; no answer from {silent}")),
+            (None, Some(AdminError::NoQuorum(answer))) if !silent.is_empty() => {
+                AdminError::NoQuorum(format!("{answer}; no answer from {silent}"))
+            }
+            (None, Some(answer)) => answer,
             (None, None) => AdminError::NoCluster(silent),
         }
     }

@@ -53,6 +53,12 @@ struct Said {
 #[error("the attempt was asked to stop")]
 pub struct Interrupted;
 
+/// The error with which a handler says that it has done nothing at all. The shard is queued again at once, and the
+/// attempt does not count; so a worker that declines should also be shutting down, or it will get the shard back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the attempt was declined")]
+pub struct Declined;
+
 /// Why a checkpoint cannot be relied on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CheckpointError {

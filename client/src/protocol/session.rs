@@ -73,6 +73,7 @@ impl Session {
     /// A stream has opened. No orders of an earlier one may be handed in from now on.
     pub fn connected(&mut self, now: MonoTime) {
         self.outbox.rewind();
+        self.hello.stream += 1;
         self.stream = Some(Stream { last_sent_at: None, last_acknowledged_at: now, goodbye: None });
     }
 
@@ -116,7 +117,7 @@ impl Session {
         self.advance_shutdown(now);
     }
 
-    /// Reports on an attempt that another process held.
+    /// Reports on an attempt by its fence alone, which another process may have held.
     pub fn report_foreign(&mut self, fence: Fence, ending: Ending, ticket: u64) {
         self.tickets.insert(ticket, None);
         self.outbox.push(result(fence, ending, None, Some(ticket)));
@@ -363,8 +364,8 @@ fn result(fence: Fence, ending: Ending, stop: Option<StopReason>, ticket: Option
             returned = json;
             Outcome::Succeeded
         }
-        (_, Some(StopReason::Cancelled)) => Outcome::Cancelled,
         (Ending::NotStarted, _) => Outcome::NotStarted,
+        (_, Some(StopReason::Cancelled)) => Outcome::Cancelled,
         (Ending::Interrupted, _) | (Ending::Failed(_), Some(_)) => Outcome::Lost,
         (Ending::Failed(text), None) => {
             message = text[..text.floor_char_boundary(limits::MESSAGE_BYTES)].into();

@@ -184,6 +184,9 @@ impl Link {
                     self.session.checkpoint(fence, checkpoint, ticket, now);
                 }
                 Mail::Foreign(fence, ending, receipt) => {
+                    if let Some(attempt) = self.attempts.get(&fence) {
+                        tell_news(&mut self.session, attempt, true);
+                    }
                     let ticket = self.ticket(receipt);
                     self.session.report_foreign(fence, ending, ticket);
                 }

@@ -17,7 +17,8 @@ type Calls = Arc<Mutex<Vec<(String, String)>>>;
 /// A node that gives these answers in turn, the last for ever. `Ok` stands for an empty reply.
 async fn node(answers: Vec<Status>, calls: &Calls) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (address, calls, answers) = (listener.local_addr().unwrap(), calls.clone(), Arc::new(Mutex::new(answers)));
+    let (address, calls, answers) =
+        (listener.local_addr().unwrap(), calls.clone(), Arc::new(Mutex::new(answers)));
     let answer = async move |headers: HeaderMap, body: axum::body::Bytes| {
         let Some(key) = headers.get("idempotency-key") else { return Status::unavailable("").into_http() };
         calls.lock().push((key.to_str().unwrap().into(), String::from_utf8_lossy(&body).into()));
@@ -27,7 +28,9 @@ async fn node(answers: Vec<Status>, calls: &Calls) -> String {
             return status.into_http();
         }
         let mut grpc = tonic::server::Grpc::new(tonic_prost::ProstCodec::<Empty, Empty>::default());
-        let reply = tower::service_fn(async |_: tonic::Request<Empty>| Ok::<_, Status>(tonic::Response::new(Empty {})));
+        let reply = tower::service_fn(async |_: tonic::Request<Empty>| {
+            Ok::<_, Status>(tonic::Response::new(Empty {}))
+        });
         let request = axum::http::Request::new(axum::body::Body::from(vec![0; 5]));
         futures_util::FutureExt::now_or_never(grpc.unary(reply, request)).unwrap()
     };
@@ -61,7 +64,8 @@ async fn a_call_finds_the_leader_and_retries_under_one_request_id() {
 #[tokio::test]
 async fn failures_say_whether_anything_may_have_changed() {
     let (calls, (dead, _socket), short) = (Calls::default(), dead_address(), Duration::from_millis(200));
-    let pause = async |address: &str| admin(&[address], short).pause_jobs(JobTarget::default()).await.unwrap_err();
+    let pause =
+        async |address: &str| admin(&[address], short).pause_jobs(JobTarget::default()).await.unwrap_err();
     assert!(matches!(pause(&dead).await, AdminError::NoCluster(text) if text.contains(&dead)));
     assert_eq!(pause(&node(vec![coded("no_quorum")], &calls).await).await.code(), "no_quorum");
     let unsure = node(vec![coded("outcome_unknown"), coded("no_quorum")], &calls).await;
@@ -71,7 +75,10 @@ async fn failures_say_whether_anything_may_have_changed() {
     assert_eq!(admin(&[&broken], short).get_cluster(Empty {}).await.unwrap_err().code(), "no_cluster");
     calls.lock().clear();
     let error = pause(&node(vec![coded("not_found")], &calls).await).await;
-    assert_eq!((error.code(), &*error.to_string(), calls.lock().len()), ("not_found", "the node says not_found", 1));
+    assert_eq!(
+        (error.code(), &*error.to_string(), calls.lock().len()),
+        ("not_found", "the node says not_found", 1)
+    );
 }
 
 #[tokio::test]

@@ -12,7 +12,14 @@ async fn a_command_gets_its_attempt_as_variables_and_no_credentials() {
     let rig = Rig::start().await;
     let env = json!({"MIXED": "${env:EXPOSED} $${env:EXPOSED} ${HOME} ${env:SCHED_SHARD}"});
     let task = job(9, json!({"command": "env", "env": env}));
-    let given = Task { shard: 2, shards: 4, attempt: 3, scheduled_at_ms: 60_000, params: r#"{"a":1}"#.into(), ..task };
+    let given = Task {
+        shard: 2,
+        shards: 4,
+        attempt: 3,
+        scheduled_at_ms: 60_000,
+        params: r#"{"a":1}"#.into(),
+        ..task
+    };
     let (result, output) = rig.run(Task { shard_param: "$(touch spliced); 图".into(), ..given }).await;
     assert_eq!(result.outcome(), Outcome::Succeeded);
     for line in [
@@ -40,7 +47,10 @@ async fn arguments_scripts_steps_stdin_and_workdir() {
     std::fs::create_dir(rig.path("inner")).unwrap();
     let script = json!({"interpreter": "sh -e", "source": "cat\nbasename \"$PWD\" >&2"});
     let steps = json!({"steps": [{"command": "false"}, {"command": ["echo", "a  b", "$HOME;"]}]});
-    assert_eq!(rig.run(job(1, json!({"script": script, "stdin": "in\n", "workdir": "inner"}))).await.1, "in\ninner\n");
+    assert_eq!(
+        rig.run(job(1, json!({"script": script, "stdin": "in\n", "workdir": "inner"}))).await.1,
+        "in\ninner\n"
+    );
     assert_eq!(rig.run(Task { step: 1, ..job(2, steps) }).await.1, "a  b $HOME;\n");
     assert_eq!(rig.run(job(3, json!({"command": "cat"}))).await.0.outcome(), Outcome::Succeeded);
 }
@@ -64,7 +74,10 @@ async fn a_failure_says_why() {
     ];
     for (fence, (fields, reason)) in (1..).zip(cases) {
         let (result, _) = rig.run(job(fence, fields)).await;
-        assert!(result.outcome() == Outcome::Failed && result.message.contains(reason), "{reason}: {result:?}");
+        assert!(
+            result.outcome() == Outcome::Failed && result.message.contains(reason),
+            "{reason}: {result:?}"
+        );
     }
 }
 
@@ -77,10 +90,12 @@ async fn a_command_resumes_saves_checkpoints_and_returns_params() {
             echo "progress $n 50" >> "$SCHED_CONTROL"
         done
         printf 'return {"from": %s}' "$SCHED_CHECKPOINT" > "$SCHED_CONTROL""#;
-    let (result, _) = rig.run(Task { checkpoint: Some("7".into()), ..job(1, json!({"command": command})) }).await;
+    let (result, _) =
+        rig.run(Task { checkpoint: Some("7".into()), ..job(1, json!({"command": command})) }).await;
     assert_eq!(result.returned, r#"{"from": 7}"#);
     assert_eq!(rig.node.checkpoints().last().unwrap(), "50");
-    let progress = rig.node.reports().iter().flat_map(|report| &report.updates).filter_map(|one| one.progress).last();
+    let progress =
+        rig.node.reports().iter().flat_map(|report| &report.updates).filter_map(|one| one.progress).next_back();
     assert_eq!(progress.map(|progress| (progress.done, progress.total)), Some((50, 50)));
 }
 

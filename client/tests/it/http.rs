@@ -30,10 +30,13 @@ async fn serve() -> (String, Arc<AtomicUsize>) {
         .route("/broken", get(async || (StatusCode::BAD_GATEWAY, "upstream")))
         .route("/away", get(async move || Redirect::temporary(&elsewhere)))
         .route("/tool", get(async move || (tool.fetch_add(1, Ordering::Relaxed), TOOL).1))
-        .route("/hang", get(async move || {
-            hang.fetch_add(1, Ordering::Relaxed);
-            std::future::pending::<()>().await
-        }));
+        .route(
+            "/hang",
+            get(async move || {
+                hang.fetch_add(1, Ordering::Relaxed);
+                std::future::pending::<()>().await
+            }),
+        );
     tokio::spawn(axum::serve(listener, router).into_future());
     (format!("http://{address}"), hits)
 }

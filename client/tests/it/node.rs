@@ -38,7 +38,10 @@ impl Node {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let node = Node { address: listener.local_addr().unwrap().to_string(), script: Arc::default() };
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-        tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(WorkersServer::new(node.clone()), incoming));
+        tokio::spawn(
+            tonic::transport::Server::builder()
+                .serve_with_incoming(WorkersServer::new(node.clone()), incoming),
+        );
         node
     }
 
@@ -74,9 +77,16 @@ impl Node {
     }
 
     pub async fn result(&self, fence: u64) -> AttemptResult {
-        let has = |report: &Report| report.succeeded.contains(&fence) || report.results.iter().any(|one| one.fence == fence);
-        let long = self.report("a result", has).await.results.into_iter().find(|result| result.fence == fence);
-        long.unwrap_or(AttemptResult { fence, outcome: Outcome::Succeeded.into(), ..AttemptResult::default() })
+        let has = |report: &Report| {
+            report.succeeded.contains(&fence) || report.results.iter().any(|one| one.fence == fence)
+        };
+        let long =
+            self.report("a result", has).await.results.into_iter().find(|result| result.fence == fence);
+        long.unwrap_or(AttemptResult {
+            fence,
+            outcome: Outcome::Succeeded.into(),
+            ..AttemptResult::default()
+        })
     }
 
     pub fn output(&self, fence: u64) -> String {
@@ -86,7 +96,11 @@ impl Node {
     }
 
     pub fn checkpoints(&self) -> Vec<String> {
-        self.reports().iter().flat_map(|report| &report.updates).filter_map(|update| update.checkpoint.clone()).collect()
+        self.reports()
+            .iter()
+            .flat_map(|report| &report.updates)
+            .filter_map(|update| update.checkpoint.clone())
+            .collect()
     }
 
     fn hear(&self, report: Report, stream: &mpsc::UnboundedSender<Result<Orders, Status>>) {
@@ -127,7 +141,11 @@ impl Workers for Node {
 }
 
 pub fn config(addresses: &[&str]) -> Config {
-    Config { endpoints: addresses.iter().map(|&one| one.into()).collect(), token: "secret".into(), ..Config::default() }
+    Config {
+        endpoints: addresses.iter().map(|&one| one.into()).collect(),
+        token: "secret".into(),
+        ..Config::default()
+    }
 }
 
 pub fn redirect(address: &str) -> Status {
@@ -144,7 +162,15 @@ pub fn dead_address() -> (String, tokio::net::TcpSocket) {
 }
 
 pub fn task(fence: u64, handler: &str) -> Task {
-    Task { fence, run_id: 41, job: "job".into(), shards: 1, attempt: 1, handler: handler.into(), ..Task::default() }
+    Task {
+        fence,
+        run_id: 41,
+        job: "job".into(),
+        shards: 1,
+        attempt: 1,
+        handler: handler.into(),
+        ..Task::default()
+    }
 }
 
 pub async fn until<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {

@@ -26,7 +26,11 @@ impl Rig {
         let (node, folder) = (Node::start().await, tempfile::tempdir().unwrap());
         let mut command = Command::new(env!("CARGO_BIN_EXE_sched-test-worker"));
         command.current_dir(&folder).env("TMPDIR", folder.path()).env_remove("SCHED_CONFIG");
-        command.envs([("SCHED_ENDPOINTS", &*node.address), ("SCHED_TOKEN", "secret"), ("NO_PROXY", "127.0.0.1")]);
+        command.envs([
+            ("SCHED_ENDPOINTS", &*node.address),
+            ("SCHED_TOKEN", "secret"),
+            ("NO_PROXY", "127.0.0.1"),
+        ]);
         command.envs([("EXPOSED", "open"), ("HIDDEN", "secret"), ("LEASE", "60"), ("DRAIN_GRACE", "60")]);
         adjust(&mut command);
         Rig { node, worker: command.spawn().unwrap(), folder }

@@ -111,7 +111,10 @@ fn after_a_signal_a_success_stands_and_a_failure_is_the_signals_doing() {
     script.finish(1, success());
     script.finish(2, Ending::Failed("stopped".into()));
     let report = script.report();
-    assert_eq!((outcomes(&report), report.succeeded), (vec![(3, Outcome::Cancelled), (2, Outcome::Lost)], vec![1]));
+    assert_eq!(
+        (outcomes(&report), report.succeeded),
+        (vec![(3, Outcome::Cancelled), (2, Outcome::Lost)], vec![1])
+    );
 }
 
 #[test]
@@ -153,7 +156,10 @@ fn a_checkpoint_is_confirmed_refused_or_given_up_with_the_lease() {
     let acknowledged = script.report().number;
     let actions = script.orders(Orders { acknowledged, refused: vec![2], ..Orders::default() });
     let stop = Action::Stop(Fence(2), StopReason::LeaseLost);
-    assert_eq!(actions, [Action::Receipt { ticket: 2, saved: false }, stop, Action::Receipt { ticket: 1, saved: true }]);
+    assert_eq!(
+        actions,
+        [Action::Receipt { ticket: 2, saved: false }, stop, Action::Receipt { ticket: 1, saved: true }]
+    );
     script.session.checkpoint(Fence(3), "b".into(), 3, script.now);
     assert!(script.at(8000).contains(&Action::Receipt { ticket: 3, saved: false }));
 }

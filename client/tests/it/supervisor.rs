@@ -21,12 +21,15 @@ const FAMILY: &str = r#"
 
 async fn start_family(rig: &Rig, task: impl FnOnce(Task) -> Task, last_line: &str) -> Vec<String> {
     rig.node.give(task(job(1, json!({"command": format!("{FAMILY}{last_line}")})))).await;
-    let pids = || Some(fs::read_to_string(rig.path("pids")).ok()?.lines().map(String::from).collect::<Vec<_>>());
+    let pids =
+        || Some(fs::read_to_string(rig.path("pids")).ok()?.lines().map(String::from).collect::<Vec<_>>());
     until("four processes", || pids().filter(|pids| pids.len() == 4)).await
 }
 
 fn living(pids: &[String]) -> usize {
-    let lives = |pid: &&String| fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z"));
+    let lives = |pid: &&String| {
+        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z"))
+    };
     pids.iter().filter(lives).count()
 }
 
@@ -58,7 +61,10 @@ async fn nothing_outlives_a_killed_worker() {
     rig.signal(Signal::KILL);
     all_die(&pids).await;
     let is_attempts = |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with("sched-attempt");
-    until("the attempt's files to go", || (!fs::read_dir(rig.path("")).ok()?.flatten().any(is_attempts)).then_some(())).await;
+    until("the attempt's files to go", || {
+        (!fs::read_dir(rig.path("")).ok()?.flatten().any(is_attempts)).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -42,12 +42,18 @@ async fn a_handler_gets_its_attempt_and_returns_params() {
         files: u32,
     }
     let node = Node::start().await;
-    let _worker = start(worker(&[&node.address]).app("files").limit("count", 3).blocking("count", |attempt| {
-        attempt.log(format!("{} {} {:?}", attempt.scheduled_at(), attempt.idempotency_key(), attempt.checkpoint()));
-        attempt.save_checkpoint_blocking("new")?;
-        (1..=1000).for_each(|done| attempt.progress(done, 1000));
-        Ok(Count { files: attempt.params::<Count>()?.files + 1 })
-    }));
+    let _worker =
+        start(worker(&[&node.address]).app("files").limit("count", 3).blocking("count", |attempt| {
+            attempt.log(format!(
+                "{} {} {:?}",
+                attempt.scheduled_at(),
+                attempt.idempotency_key(),
+                attempt.checkpoint()
+            ));
+            attempt.save_checkpoint_blocking("new")?;
+            (1..=1000).for_each(|done| attempt.progress(done, 1000));
+            Ok(Count { files: attempt.params::<Count>()?.files + 1 })
+        }));
     let given = Task { scheduled_at_ms: 1000, shard: 2, checkpoint: Some("old".into()), ..task(1, "count") };
     node.give(Task { params: r#"{"files":6}"#.into(), ..given }).await;
     assert_eq!(node.result(1).await.returned, r#"{"files":7}"#);
@@ -55,7 +61,8 @@ async fn a_handler_gets_its_attempt_and_returns_params() {
     assert_eq!(node.output(1), "1970-01-01T00:00:01Z 36d6df3635b872fe85616d08e7d46f08 Some(\"old\")\n");
     assert_eq!(node.checkpoints(), ["new"]);
     let reports = node.reports().clone();
-    let progress = reports.iter().flat_map(|report| &report.updates).filter_map(|update| update.progress).next_back();
+    let progress =
+        reports.iter().flat_map(|report| &report.updates).filter_map(|update| update.progress).next_back();
     assert_eq!(progress, Some(Progress { done: 1000, total: 1000 }));
     assert_eq!(reports[0].hello.as_ref().unwrap().app, "files");
     assert_eq!(reports[0].offer.as_ref().unwrap().handlers["count"], 3);
@@ -78,7 +85,10 @@ async fn a_panic_or_a_bad_return_fails_only_its_attempt_and_hooks_see_all() {
             .handler("panics", panics)
             .blocking("blocks", |_| -> HandlerResult { panic!("blocking {}", "trouble") })
             .handler("number", |_| async { Ok(5) })
-            .handler("*", |attempt| async move { Err::<(), _>(format!("caught {}", attempt.handler()).into()) })
+            .handler(
+                "*",
+                |attempt| async move { Err::<(), _>(format!("caught {}", attempt.handler()).into()) },
+            )
             .before(move |attempt| before.lock().push(format!("before {}", attempt.fence())))
             .after(move |attempt, ending| after.lock().push(format!("after {} {ending:?}", attempt.fence()))),
     );
@@ -107,7 +117,8 @@ async fn a_large_batch_runs_each_task_once() {
         counter.fetch_add(attempt.fence(), Ordering::Relaxed);
         async { Ok(()) }
     }));
-    let tasks = (1..=50_000).map(|fence| Task { shard_param: "x".repeat(100), ..task(fence, "add") }).collect();
+    let tasks =
+        (1..=50_000).map(|fence| Task { shard_param: "x".repeat(100), ..task(fence, "add") }).collect();
     node.order(Orders { tasks, ..Orders::default() }).await;
     let results = || node.reports().iter().map(|report| report.succeeded.len()).sum::<usize>();
     until("every result", || (results() >= 50_000).then_some(())).await;
@@ -132,13 +143,17 @@ async fn long_output_keeps_its_head_and_tail() {
 #[tokio::test]
 async fn a_cancel_and_a_lost_lease_reach_the_handler() {
     let node = Node::start().await;
-    let _worker = start(worker(&[&node.address]).lease(Duration::from_secs(5)).handler("wait", wait_for_cancel));
+    let _worker =
+        start(worker(&[&node.address]).lease(Duration::from_secs(5)).handler("wait", wait_for_cancel));
     for fence in [1, 2] {
         node.give(task(fence, "wait")).await;
         started(&node, fence).await;
     }
     node.cancel(1).await;
-    assert_eq!((node.result(1).await.outcome(), &*node.output(1)), (Outcome::Cancelled, "started\nCancelled\n"));
+    assert_eq!(
+        (node.result(1).await.outcome(), &*node.output(1)),
+        (Outcome::Cancelled, "started\nCancelled\n")
+    );
     node.script().silent = true;
     assert_eq!(node.result(2).await.outcome(), Outcome::Lost);
     assert!(node.output(2).ends_with("LeaseLost\n"));
@@ -178,6 +193,7 @@ async fn a_silent_leader_is_left_for_its_successor_with_nothing_lost() {
     assert_eq!(new.result(2).await.outcome(), Outcome::Succeeded);
     let (first, second) = (old.reports()[0].hello.clone().unwrap(), new.reports()[0].hello.clone().unwrap());
     assert_eq!((second.instance, second.worker_id, second.highest_fence), (first.instance, 1, 2));
+    assert!(second.stream > first.stream);
     new.cancel(1).await;
     assert_eq!(new.result(1).await.outcome(), Outcome::Cancelled);
     assert!(new.output(1).ends_with("Cancelled\n"));
