@@ -3,6 +3,7 @@
 //! Nothing here does IO, reads a clock or awaits. Time is handed in, and what should happen is handed back, so
 //! the same code runs in a node, in scripts and in the simulation.
 
+pub mod clock;
 pub mod event;
 pub mod id;
 pub mod job;

@@ -18,7 +18,7 @@ use prost::Message;
 pub use record::{JobChange, Record};
 pub use snapshot::SnapshotReader;
 
-use crate::event::{Batch, Event};
+use crate::event::{Batch, Event, Setting};
 use crate::id::{Fence, JobId, RunId, WorkerId};
 use crate::job::{Calendar, Channel};
 use crate::model::{Job, OpenRun, Remembered, RequestKey, Worker};
@@ -108,6 +108,11 @@ impl State {
         }
         counters.held_since.get_or_insert(counters.time);
         self.staged.clear();
+    }
+
+    /// Writes a setting into a founding state, before there is a log to carry it.
+    pub fn set(&mut self, setting: Setting) {
+        self.apply_event(&Event::Set(setting), &mut Vec::new());
     }
 
     pub(crate) fn apply_event(&mut self, event: &Event, records: &mut Vec<Record>) {
