@@ -30,6 +30,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             derive_json(builder, &admin, &message)
         });
     builder.compile_fds(compiler.file_descriptor_set())?;
+    let peer = protox::compile(["sched/peer/v1/peer.proto"], ["proto"])?;
+    tonic_prost_build::configure().bytes(".").compile_fds(peer)?;
     Ok(())
 }
 

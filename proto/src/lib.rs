@@ -4,6 +4,12 @@ mod json;
 
 tonic::include_proto!("sched.v1");
 
+/// What the nodes of a cluster say to each other.
+#[doc(hidden)]
+pub mod peer {
+    tonic::include_proto!("sched.peer.v1");
+}
+
 /// The public `.proto` files as an encoded `FileDescriptorSet`, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 

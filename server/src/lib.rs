@@ -1,5 +1,19 @@
 //! The schedd node.
 
+pub mod api;
+mod archive;
 pub mod auth;
+mod clock;
+pub mod cluster;
+pub mod dev;
 pub mod error;
+mod folder;
+mod halt;
 pub mod history;
+mod leader;
+pub mod node;
+mod peers;
+mod raft;
+pub mod service;
+pub mod setup;
+mod workers;

@@ -89,7 +89,7 @@ impl Session {
         if !request.dry_run {
             self.service.cluster.trust_clock().await?;
         }
-        let now = WallTime::from(jiff::Timestamp::now());
+        let now = self.service.cluster.wall_clock();
         let fired_early = move |state: &State, job: &Job| {
             let first = Some(job)
                 .filter(|job| job.cursor > now)

@@ -1,0 +1,157 @@
+//! Any node accepts any call: this layer brings it to the leader, once for gRPC, HTTP and the console alike.
+//!
+//! A call waits while there is no leader, so that an election shows as a short delay and not as an error. It is then
+//! served here, redirected if the caller said that it can reach the leader, or else proxied. Tokens are checked where
+//! the call is served, since a follower may not have heard of a new one yet.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, Method, Uri, Version, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use hyper::client::conn::http2::SendRequest;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use crate::cluster::{Cluster, ClusterError, NodeId, Route};
+use crate::error::{ApiError, Code};
+use crate::peers::Link;
+
+/// Several elections' worth.
+const HOLD: Duration = Duration::from_secs(3);
+/// How soon a leader that could not be dialled is tried again.
+const REDIAL: Duration = Duration::from_millis(100);
+
+const ENDPOINTS_HEADER: &str = "sched-endpoints";
+const LEADER_HEADER: &str = "sched-leader";
+/// Marks a call that has had its one hop.
+const FORWARDED_HEADER: &str = "sched-forwarded";
+
+/// These are about the node that is asked, or must be answered without a leader.
+const LOCAL_PATHS: [&str; 5] =
+    ["/healthz", "/readyz", "/metrics", "/api/v1/cluster", "/sched.v1.Admin/GetCluster"];
+const LOCAL_PREFIXES: [&str; 3] = ["/sched.peer.v1.", "/grpc.health.", "/grpc.reflection."];
+
+#[derive(Clone)]
+pub struct Forwarder {
+    cluster: Cluster,
+    links: Arc<Mutex<BTreeMap<NodeId, Link>>>,
+}
+
+enum Way {
+    Here,
+    Redirect(String),
+    Proxy(SendRequest<tonic::body::Body>),
+    Refuse(Code, ClusterError),
+}
+
+pub async fn forward(State(forwarder): State<Forwarder>, request: Request, next: Next) -> Response {
+    if is_local(&request) {
+        return next.run(request).await;
+    }
+    let is_grpc = text(&request, header::CONTENT_TYPE.as_str()).starts_with("application/grpc");
+    let listed = if is_grpc { text(&request, ENDPOINTS_HEADER).to_owned() } else { String::new() };
+    let (had_hop, stopping) =
+        (request.headers().contains_key(FORWARDED_HEADER), forwarder.cluster.stopping());
+    let way = tokio::select! {
+        biased;
+        way = timeout(HOLD, forwarder.find_way(&listed, had_hop)) => {
+            way.unwrap_or(Way::Refuse(Code::NoQuorum, ClusterError::NoQuorum))
+        }
+        () = stopping.cancelled() => Way::Refuse(Code::NoLeader, ClusterError::NoLeader),
+    };
+    match way {
+        Way::Here => next.run(request).await,
+        Way::Redirect(address) => {
+            let mut response =
+                refusal(is_grpc, ApiError::new(Code::NoLeader, format!("the leader is {address}")));
+            response.headers_mut().extend(
+                HeaderValue::try_from(address).map(|to| (header::HeaderName::from_static(LEADER_HEADER), to)),
+            );
+            response
+        }
+        Way::Proxy(leader) => proxy(leader, request).await.unwrap_or_else(|error| refusal(is_grpc, error)),
+        Way::Refuse(code, error) => refusal(is_grpc, ApiError::new(code, error.to_string())),
+    }
+}
+
+impl Forwarder {
+    pub fn new(cluster: Cluster) -> Forwarder {
+        Forwarder { cluster, links: Arc::default() }
+    }
+
+    async fn find_way(&self, listed: &str, had_hop: bool) -> Way {
+        loop {
+            let route = self.cluster.route(Route::Unknown).await;
+            let Route::To(leader) = route else { return Way::Here };
+            let address = self.cluster.links().directory().address(leader).unwrap_or_default();
+            if had_hop {
+                return Way::Refuse(Code::NoLeader, ClusterError::NoLeader);
+            } else if !address.is_empty() && listed.split(',').any(|endpoint| endpoint.trim() == address) {
+                return Way::Redirect(address);
+            }
+            let link = self.link(leader);
+            let dial = async {
+                let connection = link.connect().await;
+                if connection.is_err() {
+                    tokio::time::sleep(REDIAL).await;
+                }
+                connection
+            };
+            tokio::select! {
+                connection = dial => if let Ok(connection) = connection { return Way::Proxy(connection) },
+                _ = self.cluster.route(route) => {}
+            }
+        }
+    }
+
+    fn link(&self, node: NodeId) -> Link {
+        let new = || Link::new(self.cluster.links().directory().clone(), node, Handle::current());
+        self.links.lock().entry(node).or_insert_with(new).clone()
+    }
+}
+
+fn is_local(request: &Request) -> bool {
+    let path = request.uri().path();
+    LOCAL_PATHS.contains(&path)
+        || LOCAL_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
+        || text(request, sched_proto::header::LOCAL) == "true"
+}
+
+async fn proxy(
+    mut leader: SendRequest<tonic::body::Body>,
+    mut request: Request,
+) -> Result<Response, ApiError> {
+    // The leader sees the host that the caller named, by which the console tells its own forms from others'.
+    let host = request.uri().authority().map_or(text(&request, header::HOST.as_str()), |host| host.as_str());
+    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+    let uri = Uri::builder()
+        .scheme("http")
+        .authority(if host.is_empty() { "schedd" } else { host })
+        .path_and_query(path);
+    *request.uri_mut() =
+        uri.build().map_err(|_| ApiError::invalid("the request's Host header is malformed"))?;
+    *request.version_mut() = Version::HTTP_2;
+    request.headers_mut().insert(FORWARDED_HEADER, HeaderValue::from_static("true"));
+    let is_read = request.method() == Method::GET;
+    match leader.try_send_request(request.map(tonic::body::Body::new)).await {
+        Ok(response) => Ok(response.map(Body::new)),
+        Err(error) if is_read || error.message().is_some() => {
+            Err(ApiError::new(Code::NoLeader, ClusterError::NoLeader.to_string()))
+        }
+        Err(_) => Err(ApiError::new(Code::OutcomeUnknown, ClusterError::OutcomeUnknown.to_string())),
+    }
+}
+
+fn refusal(is_grpc: bool, error: ApiError) -> Response {
+    if is_grpc { tonic::Status::from(error).into_http() } else { error.into_response() }
+}
+
+fn text<'a>(request: &'a Request, name: &str) -> &'a str {
+    request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}

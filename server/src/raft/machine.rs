@@ -1,0 +1,215 @@
+//! The state machine: applies committed entries to `State`, hands the records to history, and publishes the result.
+//!
+//! Readers get a clone of the published state and never wait for `apply`. History is synced before a snapshot is
+//! written, so whatever history lacks after a crash is still in the log that follows the snapshot.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias;
+use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, StoredMembership};
+use parking_lot::Mutex;
+use sched_core::state::State;
+use tokio::sync::{Notify, watch};
+use tokio::task::spawn_blocking;
+
+use super::snapshots::{self, Snapshots};
+use super::types::{Command, Entry, LogId, Snapshot, SnapshotMeta, Types};
+use crate::history::History;
+
+/// The state, and where in the log it stands.
+#[derive(Clone, Default)]
+pub struct Applied {
+    pub meta: Arc<SnapshotMeta>,
+    pub state: State,
+}
+
+impl Applied {
+    pub fn index(&self) -> u64 {
+        self.meta.last_log_id.index().unwrap_or(0)
+    }
+}
+
+#[derive(Clone)]
+pub struct Machine(Arc<Shared>);
+
+struct Shared {
+    applied: Mutex<Applied>,
+    index: watch::Sender<u64>,
+    history: History,
+    snapshots: Snapshots,
+    /// Only the newest request for a digest is kept.
+    to_digest: Mutex<Option<(u64, State)>>,
+    digest_asked: Notify,
+    snapshots_built: AtomicU64,
+    snapshots_installed: AtomicU64,
+}
+
+impl Machine {
+    /// Loads the snapshot, which blocks.
+    pub fn open(folder: &Path, history: History) -> io::Result<Machine> {
+        let (snapshots, loaded) = Snapshots::open(folder)?;
+        let applied = loaded.map(|(meta, state)| Applied { meta: Arc::new(meta), state }).unwrap_or_default();
+        history.skip_to(applied.index()).map_err(io::Error::other)?;
+        Ok(Machine(Arc::new(Shared {
+            index: watch::Sender::new(applied.index()),
+            applied: Mutex::new(applied),
+            history,
+            snapshots,
+            to_digest: Mutex::default(),
+            digest_asked: Notify::new(),
+            snapshots_built: AtomicU64::new(0),
+            snapshots_installed: AtomicU64::new(0),
+        })))
+    }
+
+    pub fn applied(&self) -> Applied {
+        self.0.applied.lock().clone()
+    }
+
+    pub fn state(&self) -> State {
+        self.0.applied.lock().state.clone()
+    }
+
+    pub fn watch_index(&self) -> watch::Receiver<u64> {
+        self.0.index.subscribe()
+    }
+
+    pub fn index(&self) -> u64 {
+        *self.0.index.borrow()
+    }
+
+    pub fn snapshots(&self) -> &Snapshots {
+        &self.0.snapshots
+    }
+
+    pub fn snapshots_built(&self) -> u64 {
+        self.0.snapshots_built.load(Ordering::Relaxed)
+    }
+
+    pub fn snapshots_installed(&self) -> u64 {
+        self.0.snapshots_installed.load(Ordering::Relaxed)
+    }
+
+    /// Waits for the log to ask for a digest, and gives the state as it was at that index.
+    pub async fn next_to_digest(&self) -> (u64, State) {
+        loop {
+            self.0.digest_asked.notified().await;
+            if let Some(asked) = self.0.to_digest.lock().take() {
+                return asked;
+            }
+        }
+    }
+
+    fn apply_all(&self, entries: Vec<EntryResponder<Types>>) -> io::Result<()> {
+        let mut applied = self.applied();
+        let mut responses = Vec::with_capacity(entries.len());
+        for (entry, responder) in entries {
+            responses.push((self.apply_entry(&mut applied, entry)?, responder));
+        }
+        let _previous = self.publish(applied);
+        for (accepted, responder) in responses {
+            responder.into_iter().for_each(|responder| responder.send(accepted));
+        }
+        Ok(())
+    }
+
+    fn apply_entry(&self, applied: &mut Applied, entry: Entry) -> io::Result<bool> {
+        let (index, meta) = (entry.log_id.index, Arc::make_mut(&mut applied.meta));
+        let (mut accepted, mut records) = (true, Vec::new());
+        meta.last_log_id = Some(entry.log_id);
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Membership(members) => {
+                meta.last_membership = StoredMembership::new(Some(entry.log_id), members)
+            }
+            EntryPayload::Normal(Command::Batch(proposal)) => {
+                accepted = applied.state.apply(&proposal.into_batch()?, &mut records);
+            }
+            EntryPayload::Normal(Command::Digest) => {
+                *self.0.to_digest.lock() = Some((index, applied.state.clone()));
+                self.0.digest_asked.notify_one();
+            }
+        }
+        self.0.history.append(index, records);
+        Ok(accepted)
+    }
+
+    /// Gives back the previous state, which may take long to free.
+    fn publish(&self, applied: Applied) -> Applied {
+        let index = applied.index();
+        let previous = std::mem::replace(&mut *self.0.applied.lock(), applied);
+        self.0.index.send_replace(index);
+        previous
+    }
+
+    fn install(&self, file: &File) -> io::Result<()> {
+        let (meta, state) = snapshots::read(file)?;
+        let applied = Applied { meta: Arc::new(meta), state };
+        self.0.history.flush().map_err(io::Error::other)?;
+        self.0.snapshots.adopt(&applied.meta, file)?;
+        self.0.history.skip_to(applied.index()).map_err(io::Error::other)?;
+        tracing::info!(index = applied.index(), "installed a snapshot from the leader");
+        self.0.snapshots_installed.fetch_add(1, Ordering::Relaxed);
+        self.publish(applied);
+        Ok(())
+    }
+
+    fn build(&self, applied: &Applied) -> io::Result<Snapshot> {
+        self.0.history.flush().map_err(io::Error::other)?;
+        self.0.snapshots.save(&applied.meta, &applied.state)?;
+        self.0.snapshots_built.fetch_add(1, Ordering::Relaxed);
+        self.0.snapshots.current()?.ok_or_else(|| io::Error::other("the snapshot has vanished"))
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = File;
+    type SnapshotBuilder = SnapshotBuilder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, alias::StoredMembershipOf<Types>)> {
+        let meta = self.applied().meta;
+        Ok((meta.last_log_id, meta.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let (machine, entries) = (self.clone(), entries.try_collect().await?);
+        spawn_blocking(move || machine.apply_all(entries)).await?
+    }
+
+    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
+        SnapshotBuilder { machine: self.clone(), applied: self.applied() }
+    }
+
+    async fn install_snapshot(&mut self, _: &SnapshotMeta, file: File) -> io::Result<()> {
+        let machine = self.clone();
+        spawn_blocking(move || machine.install(&file)).await?
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        let machine = self.clone();
+        spawn_blocking(move || machine.0.snapshots.current()).await?
+    }
+}
+
+pub struct SnapshotBuilder {
+    machine: Machine,
+    applied: Applied,
+}
+
+impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
+    type SnapshotData = File;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        let (machine, applied) = (self.machine.clone(), std::mem::take(&mut self.applied));
+        spawn_blocking(move || machine.build(&applied)).await?
+    }
+}

@@ -1,0 +1,17 @@
+//! What openraft needs from us: a log, a state machine and snapshots. The network is in `peers`.
+//!
+//! Raft runs on a thread of its own that does nothing slow: syncing, applying and snapshots are all handed to other
+//! threads, so that no amount of work can delay a heartbeat into an election.
+
+pub mod codec;
+pub mod log;
+mod log_disk;
+pub mod machine;
+pub mod snapshots;
+#[cfg(test)]
+mod tests;
+mod types;
+
+pub use types::*;
+
+pub type Raft = openraft::Raft<Types, machine::Machine>;

@@ -1,0 +1,152 @@
+//! Founding a cluster: `schedd init` from nothing, and `schedd restore` from a backup.
+//!
+//! Both give every node the same first snapshot, which holds the members and the hashes of the first tokens. So no
+//! node ever founds a cluster by itself, and one whose data is gone cannot be mistaken for a new one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use openraft::StoredMembership;
+use sched_core::state::State;
+
+use crate::auth::{self, Grant};
+use crate::folder::{self, Authority, DataFolder, MAX_NODES, NodeConfig, host_of, is_loopback};
+use crate::history::History;
+use crate::raft::snapshots::Snapshots;
+use crate::raft::{LeaderId, LogId, Member, Membership, SnapshotMeta};
+use crate::{archive, clock, cluster};
+
+/// The cluster to found.
+#[derive(clap::Args)]
+pub struct Plan {
+    /// The folder to write node1, node2 ..., admin.toml and worker.toml in
+    pub dir: PathBuf,
+    /// Where peers and clients will reach a node. Give 1, 3 or 5
+    #[arg(long = "node", value_name = "HOST:PORT", required = true)]
+    pub nodes: Vec<String>,
+    /// Use TLS on loopback too. Any other address always does
+    #[arg(long)]
+    pub tls: bool,
+    /// Trust this authority and generate no certificates: put cert.pem and key.pem in each node's folder yourself
+    #[arg(long, value_name = "PEM")]
+    pub ca: Option<PathBuf>,
+}
+
+pub fn init(plan: &Plan) -> Result<()> {
+    let founding = Founding::begin(plan)?;
+    founding.finish(State::default(), 0)
+}
+
+/// Gives the state that the new cluster starts with.
+pub fn restore(backup: &Path, plan: &Plan) -> Result<State> {
+    let unusable = || {
+        format!("{} cannot be restored (use another file from `schedctl cluster backup`)", backup.display())
+    };
+    let open = || File::open(backup).map(BufReader::new);
+    open().and_then(archive::verify).with_context(unusable)?;
+
+    let founding = Founding::begin(plan)?;
+    let histories =
+        founding.nodes.iter().map(|node| History::open(node.data.history(), node.config.history.clone()));
+    let histories = histories.collect::<Result<Vec<_>>>()?;
+    let import = |chunk: &[u8]| {
+        histories.iter().try_for_each(|history| history.import(chunk)).map_err(io::Error::other)
+    };
+    let (header, mut state) = archive::read(open()?, import).with_context(unusable)?;
+    cluster::check_feature_level(&state).with_context(unusable)?;
+    histories.iter().try_for_each(History::close)?;
+
+    state.restore(clock::reading().wall);
+    // The log goes on from the backup's index, by which its history is kept.
+    founding.finish(state.clone(), header.last.map_or(0, |last| last.index))?;
+    Ok(state)
+}
+
+struct Founding<'a> {
+    plan: &'a Plan,
+    authority: Option<Authority>,
+    nodes: Vec<Founder>,
+}
+
+struct Founder {
+    folder: PathBuf,
+    config: NodeConfig,
+    data: DataFolder,
+}
+
+impl Founding<'_> {
+    /// Checks the plan, and makes the folders. No node can start before `finish` has written its config.
+    fn begin(plan: &Plan) -> Result<Founding<'_>> {
+        ensure!(plan.nodes.len() <= MAX_NODES, "a cluster has at most {MAX_NODES} nodes; 3 or 5 are usual");
+        let mut tls = plan.tls || plan.ca.is_some();
+        let mut seen = BTreeSet::new();
+        for address in &plan.nodes {
+            tls |= !is_loopback(host_of(address)?);
+            ensure!(seen.insert(address.to_lowercase()), "{address} is given twice; each node needs its own");
+        }
+        let authority = match &plan.ca {
+            Some(path) => Some(Authority::of_user(path)?),
+            None => tls.then(Authority::generate).transpose()?,
+        };
+        let (cluster, secret) = (hex::encode(rand::random::<[u8; 8]>()), auth::generate_secret());
+        let common = NodeConfig { cluster, secret, tls, ..NodeConfig::default() };
+        let configs = (1..).zip(&plan.nodes).map(|(id, address)| common.for_node(id, address));
+        let configs = configs.collect::<Result<Vec<_>>>()?;
+
+        let folder_of = |config: &NodeConfig| plan.dir.join(format!("node{}", config.id));
+        let clients = ["admin.toml", "worker.toml"].map(|name| plan.dir.join(name));
+        for path in configs.iter().map(folder_of).chain(clients) {
+            ensure!(
+                !path.exists(),
+                "{} exists, and may be a cluster's: choose another folder, or delete it",
+                path.display()
+            );
+        }
+        let founder = |config: NodeConfig| {
+            let folder = folder_of(&config);
+            folder::create_private(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+            Ok(Founder { data: DataFolder::create(&folder, &config)?, folder, config })
+        };
+        Ok(Founding { plan, authority, nodes: configs.into_iter().map(founder).collect::<Result<_>>()? })
+    }
+
+    fn finish(self, mut state: State, index: u64) -> Result<()> {
+        let (admin, worker) = (auth::generate_secret(), auth::generate_secret());
+        // A backup has the old cluster's first tokens, whose names the new ones take.
+        for old in ["admin", "worker"].map(|name| Grant::named(&state, name)).into_iter().flatten() {
+            old.revocation().into_iter().for_each(|setting| state.set(setting));
+        }
+        let own = cluster::founding_settings(self.nodes.len() as u64);
+        auth::founding_settings(&admin, &worker)
+            .into_iter()
+            .chain(own)
+            .for_each(|setting| state.set(setting));
+
+        let member = |node: &Founder| {
+            (node.config.id, Member { address: node.config.address.clone(), incarnation: 0 })
+        };
+        let members = Membership::from(self.nodes.iter().map(member).collect::<BTreeMap<_, _>>());
+        let last_log_id = Some(LogId::new(LeaderId { term: 0, node_id: 0 }, index));
+        let meta = SnapshotMeta { last_log_id, last_membership: StoredMembership::new(last_log_id, members) };
+        for node in &self.nodes {
+            Snapshots::open(node.data.path())?.0.save(&meta, &state)?;
+            for (name, text) in folder::node_files(&node.config, self.authority.as_ref())? {
+                folder::write_private(&node.folder, &name, &text)?;
+            }
+        }
+        let ca = self.authority.map(|authority| authority.certificate);
+        for (name, token) in [("worker.toml", worker), ("admin.toml", admin)] {
+            let config = sched_client::Config {
+                endpoints: self.plan.nodes.clone(),
+                token,
+                namespace: None,
+                ca: ca.clone(),
+            };
+            folder::write_private(&self.plan.dir, name, &config.to_toml())?;
+        }
+        Ok(())
+    }
+}
