@@ -13,6 +13,9 @@ use super::error::quoted;
 use super::forms::{Forms, deserialize_forms, schema};
 use crate::time::WallTime;
 
+/// What follows `${` in each placeholder.
+const PLACEHOLDERS: [&str; 3] = ["sharding}", "shardingCount}", "triggerTime}"];
+
 /// A JSON object, as text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -21,6 +24,13 @@ pub struct Params(Box<RawValue>);
 impl Params {
     pub fn as_json(&self) -> &str {
         self.0.get()
+    }
+
+    /// Params that reach the handler as they are, even where they look like placeholders.
+    pub fn literal(value: &serde_json::Value) -> Params {
+        let escape = |json: String, name: &&str| json.replace(&format!("${{{name}"), &format!("$${{{name}"));
+        let json = PLACEHOLDERS.iter().fold(value.to_string(), escape);
+        Params(RawValue::from_string(json).expect("a `$` inside a string leaves JSON valid"))
     }
 }
 
@@ -47,13 +57,12 @@ pub(super) fn merge(base: &str, overrides: &str) -> Option<String> {
 
 /// Replaces placeholders in JSON text. They can only stand inside strings, and no replacement needs escaping.
 pub(super) fn fill(json: &str, shard: u32, shards: u32, instant: WallTime) -> String {
-    let placeholders: [(&str, &dyn std::fmt::Display); 3] =
-        [("sharding}", &shard), ("shardingCount}", &shards), ("triggerTime}", &instant)];
+    let values: [&dyn std::fmt::Display; 3] = [&shard, &shards, &instant];
     let (mut filled, mut rest) = (String::with_capacity(json.len()), json);
     while let Some((before, after)) = rest.split_once("${") {
         filled.push_str(before);
         rest = after;
-        match placeholders.iter().find(|(name, _)| after.starts_with(name)) {
+        match PLACEHOLDERS.into_iter().zip(values).find(|(name, _)| after.starts_with(name)) {
             None => filled.push_str("${"),
             Some(_) if before.ends_with('$') => filled.push('{'),
             Some((name, value)) => {

@@ -15,6 +15,7 @@ use super::policy::{
     After, Alert, Keep, Misfire, OnLeaseLoss, OnTimeout, Overlap, Resources, Retry, Route, Shards,
 };
 use super::redact;
+use super::shared;
 use super::text_map::TextMap;
 use super::zone::Zone;
 use crate::limits;
@@ -26,12 +27,6 @@ pub const DEFAULT_NAME: &str = "default";
 pub(super) fn default_name() -> Arc<str> {
     static SHARED: LazyLock<Arc<str>> = LazyLock::new(|| DEFAULT_NAME.into());
     SHARED.clone()
-}
-
-/// Most jobs are in the default namespace and app, and need no copy of their own of that word.
-fn shared_if_default<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::Error> {
-    let name = String::deserialize(deserializer)?;
-    Ok(if name == DEFAULT_NAME { default_name() } else { name.into() })
 }
 
 fn default_misfire_after() -> Span {
@@ -50,10 +45,10 @@ pub struct JobSpec {
     /// Unique in the namespace. Any script, without `/` or control characters.
     pub name: Arc<str>,
     /// Scopes names, tokens, calendars and channels.
-    #[serde(default = "default_name", deserialize_with = "shared_if_default")]
+    #[serde(default = "default_name", deserialize_with = "shared::text")]
     pub namespace: Arc<str>,
     /// The workers that run the job.
-    #[serde(default = "default_name", deserialize_with = "shared_if_default")]
+    #[serde(default = "default_name", deserialize_with = "shared::text")]
     pub app: Arc<str>,
     /// Free text.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,7 +61,7 @@ pub struct JobSpec {
     pub paused: Option<bool>,
 
     /// A schedule in the Quartz, Spring or Unix form.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "shared::optional", skip_serializing_if = "Option::is_none")]
     pub cron: Option<Arc<str>>,
     /// A fixed rate, counted from `starts` or else from the Unix epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +74,7 @@ pub struct JobSpec {
     #[schemars(with = "Option<String>")]
     pub at: Option<Box<WallTime>>,
     /// Fire when this event is published.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "shared::optional", skip_serializing_if = "Option::is_none")]
     pub on_event: Option<Arc<str>>,
     /// Fire when these jobs have succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,14 +91,14 @@ pub struct JobSpec {
     #[schemars(with = "Option<String>")]
     pub ends: Option<Box<WallTime>>,
     /// The schedule has instants only on the days of this calendar.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "shared::optional", skip_serializing_if = "Option::is_none")]
     pub calendar: Option<Arc<str>>,
     /// Start up to this much later, by a stable hash of the name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Span>,
 
     /// A function in a library worker.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "shared::optional", skip_serializing_if = "Option::is_none")]
     pub handler: Option<Arc<str>>,
     /// A shell line, or a program and its arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -192,6 +187,9 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alert: Option<Box<Alert>>,
 }
+
+// With the two counts of an `Arc`, a job must fit the allocator's block of 384 bytes; the next is 448.
+const _: () = assert!(size_of::<JobSpec>() <= 368);
 
 // The default of `max_runs` depends on another field, which a derive cannot say. These two wrap the derived
 // functions to write it out, and to fold it back.

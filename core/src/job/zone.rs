@@ -12,6 +12,7 @@ use serde::{Serialize, Serializer};
 
 use super::error::{nearest, quoted};
 use super::forms::{Forms, deserialize_forms, schema};
+use super::shared::Recent;
 
 /// An IANA name or an offset from UTC. The default is UTC.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -20,7 +21,9 @@ pub struct Zone(Option<Arc<String>>);
 impl Zone {
     /// Takes the name as it stands. [`FromStr`] also checks it and gives it its usual spelling.
     pub fn named(name: &str) -> Zone {
-        Zone((name != "UTC").then(|| Arc::new(name.to_owned())))
+        thread_local!(static ZONES: Recent<Zone> = Recent::new());
+        let make = || Zone((name != "UTC").then(|| Arc::new(name.to_owned())));
+        ZONES.with(|recent| recent.share(name, |known| known.name() == name, make))
     }
 
     pub fn name(&self) -> &str {

@@ -7,9 +7,12 @@ use serde_json::json;
 use crate::{EVERYTHING, file, job, time};
 
 #[test]
-fn a_job_is_compact() {
-    // With the two counts of an `Arc`, it must fit the allocator's block of 384 bytes.
-    assert!(size_of::<JobSpec>() <= 368, "{}", size_of::<JobSpec>());
+fn decoded_jobs_share_the_texts_that_they_repeat() {
+    let stored = serde_json::to_vec(&job("cron: '@daily', timezone: Asia/Tokyo")).unwrap();
+    let [one, other]: [JobSpec; 2] = [(); 2].map(|()| serde_json::from_slice(&stored).unwrap());
+    let texts =
+        |job: &JobSpec| [&*job.app, job.cron.as_deref().unwrap(), job.timezone.name()].map(str::as_ptr);
+    assert_eq!(texts(&one), texts(&other));
 }
 
 #[test]

@@ -10,8 +10,10 @@ mod defaults;
 mod fault;
 mod load;
 mod misread;
+mod texts;
 mod tree;
 
 pub use contents::{JobFile, json_schema};
 pub use fault::{Fault, FileError, Place};
 pub use load::Loader;
+pub use texts::parse_texts;

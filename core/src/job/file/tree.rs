@@ -126,7 +126,7 @@ impl<'a> Builder<'a> {
             let (event, span) = next.map_err(|error| self.syntax_error(&error))?;
             let line = span.start.line() as u32;
             let is_tagged_text = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-            if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            if event.tag().is_some_and(|tag| tag.original_handle() != "!!") {
                 return Err(Misread::new(line, "a value that begins with `!` needs quotes"));
             }
             let too_deep =
