@@ -28,7 +28,10 @@ pub use timing::Timing;
 
 /// What the session wants done.
 #[derive(Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "nearly every action is a start, and a box would cost each an allocation")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every action is a start, and a box would cost each an allocation"
+)]
 pub enum Action {
     /// Run this task, and call [`Session::finish`] when it ends, whatever else is said about it.
     Start(Task),

@@ -243,13 +243,14 @@ impl Worker {
 }
 
 impl Reporter {
-    /// Gives a result, and says whether the cluster received it before the worker stopped.
+    /// Gives a result. The future, which need not be awaited, says whether the cluster received it before the
+    /// worker stopped.
     ///
     /// It counts if the attempt belongs to this worker's app and is still open, or was lost within the last ten
     /// minutes and has no successor. Otherwise the cluster ignores it.
-    pub async fn report(&self, fence: u64, ending: Ending) -> bool {
+    pub fn report(&self, fence: u64, ending: Ending) -> impl Future<Output = bool> + use<> {
         let (receipt, received) = oneshot::channel();
         self.0.post(Mail::Foreign(Fence(fence), ending, receipt));
-        received.await == Ok(true)
+        received.map(|received| received == Ok(true))
     }
 }

@@ -94,8 +94,13 @@ async fn a_command_resumes_saves_checkpoints_and_returns_params() {
         rig.run(Task { checkpoint: Some("7".into()), ..job(1, json!({"command": command})) }).await;
     assert_eq!(result.returned, r#"{"from": 7}"#);
     assert_eq!(rig.node.checkpoints().last().unwrap(), "50");
-    let progress =
-        rig.node.reports().iter().flat_map(|report| &report.updates).filter_map(|one| one.progress).next_back();
+    let progress = rig
+        .node
+        .reports()
+        .iter()
+        .flat_map(|report| &report.updates)
+        .filter_map(|one| one.progress)
+        .next_back();
     assert_eq!(progress.map(|progress| (progress.done, progress.total)), Some((50, 50)));
 }
 
