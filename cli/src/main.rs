@@ -8,6 +8,7 @@ mod alert;
 mod apply;
 mod arguments;
 mod audit;
+mod bridge;
 mod cluster;
 mod console;
 mod cron;
@@ -85,6 +86,9 @@ enum Command {
     /// Try cron expressions, with no cluster
     #[command(subcommand)]
     Cron(cron::Command),
+    /// Let another scheduler's executors work for this cluster
+    #[command(subcommand)]
+    Bridge(bridge::Command),
     /// Print the JSON Schema of job files, for editors
     Schema,
     /// Print a completion script for a shell
@@ -114,6 +118,7 @@ async fn execute(command: Command, session: &Session) -> anyhow::Result<()> {
         Command::Alert(command) => alert::run(command, session).await,
         Command::Console => console::run(session).await,
         Command::Cron(command) => cron::run(command, session),
+        Command::Bridge(command) => bridge::run(command, session).await,
         Command::Schema => output::print(sched_core::job::json_schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
