@@ -15,6 +15,7 @@ mod cron;
 mod event;
 mod exit;
 mod export;
+mod import;
 mod job;
 mod listing;
 mod output;
@@ -56,6 +57,9 @@ enum Command {
     Check(apply::Files),
     /// Print jobs as a job file
     Export(export::Args),
+    /// Turn a crontab, XXL-JOB's tables or ElasticJob's settings into a job file, with no cluster
+    #[command(subcommand)]
+    Import(import::Command),
     /// List, pause, trigger and explain jobs
     #[command(subcommand, alias = "jobs")]
     Job(job::Command),
@@ -107,6 +111,7 @@ async fn execute(command: Command, session: &Session) -> anyhow::Result<()> {
         Command::Apply(args) => apply::run(args, session).await,
         Command::Check(files) => apply::check(&files, session),
         Command::Export(args) => export::run(args, session).await,
+        Command::Import(command) => import::run(command, session),
         Command::Job(command) => job::run(command, session).await,
         Command::Run(command) => run::run(command, session).await,
         Command::Event(command) => event::run(command, session).await,

@@ -61,7 +61,7 @@ fn gather(path: &Path, depth: usize, paths: &mut Vec<PathBuf>) -> Result<()> {
     entries.iter().try_for_each(|entry| gather(&entry.path(), depth + 1, paths))
 }
 
-fn read(path: &Path, name: &str) -> Result<String> {
+pub fn read(path: &Path, name: &str) -> Result<String> {
     let (mut bytes, most) = (Vec::new(), JOB_FILE_BYTES as u64 + 1);
     let read = match path == "-" {
         true => io::stdin().take(most).read_to_end(&mut bytes),

@@ -8,7 +8,7 @@ mod files;
 
 use anyhow::{Result, anyhow};
 pub use changes::{describe, field_change};
-pub use files::Files;
+pub use files::{Files, read};
 use sched_client::AdminError;
 use sched_client::proto::{ApplyRequest, Json};
 use sched_core::job::{DEFAULT_NAME, JobFile, Loader};
