@@ -134,7 +134,9 @@ impl<'a> Import<'a> {
         if let Some(app) = &self.options.app {
             job.app = app.as_str().into();
         }
-        if self.options.paused {
+        if self.options.paused && job.paused.is_none() {
+            // Resuming by this label leaves alone the jobs that were stopped already.
+            job.labels.insert("cutover", "resume");
             job.paused = Some(true);
         }
         job.starts = self.starts.filter(|_| job.has_schedule()).map(Box::new);

@@ -154,7 +154,8 @@ fn split_input(text: &str) -> (String, String) {
 /// The name of the program that does the work.
 fn program(command: &str) -> String {
     let base = |word: &str| word.rsplit('/').next().unwrap_or(word).to_owned();
-    let commands = command.split(['&', '|', ';', '(', '{']).map(str::trim_start);
+    let commands =
+        command.split(['&', '|', ';']).map(|command| command.trim_start_matches([' ', '\t', '(', '{']));
     let named = commands.filter(|command| !PRELUDES.contains(&take_word(command).0)).find_map(|command| {
         let words = command.split_whitespace().filter(|word| !word.contains('=') && !word.starts_with('-'));
         let mut names =

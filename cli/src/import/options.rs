@@ -11,7 +11,7 @@ pub struct Options {
     /// The app of every job
     #[arg(long)]
     pub app: Option<String>,
-    /// Import every job paused
+    /// Import every job paused, and label those that were running cutover=resume
     #[arg(long)]
     pub paused: bool,
     /// Fire no schedule before this time, at which the old scheduler is to be stopped

@@ -78,7 +78,7 @@ impl Source<'_> {
             None if import.options.app.is_some() => {}
             None => {
                 return Err(format!(
-                    "its group {} is not in these files; add it, or give --app",
+                    "its group `{}` is not in these files; add it, or give --app",
                     self.row.text("jobgroup")
                 ));
             }

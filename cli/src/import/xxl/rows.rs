@@ -69,8 +69,11 @@ impl Row {
     }
 }
 
-/// Reads a number as a spreadsheet may show it: `1800`, `1800.00` or `1,800`.
+/// Reads a number as a spreadsheet may show it: `1800`, `1800.00`, `1,800` or `1.80E+03`.
 pub fn whole_number(text: &str) -> Option<u64> {
+    if text.contains(['E', 'e']) {
+        return text.parse::<f64>().ok()?.to_string().parse().ok();
+    }
     let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
     let groups: Vec<&str> = whole.split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'']).collect();
     groups[1..].iter().all(|group| group.len() == 3).then(|| groups.concat().parse().ok())?

@@ -43,7 +43,7 @@ pub struct FileError {
 }
 
 impl FileError {
-    pub(crate) const FAULTS_MAX: usize = 10;
+    pub(super) const FAULTS_MAX: usize = 10;
 
     /// Fails with the first of these faults, if there are any.
     pub(crate) fn check(faults: impl IntoIterator<Item = Fault>) -> Result<(), FileError> {

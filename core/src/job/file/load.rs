@@ -22,6 +22,8 @@ use crate::job::zone::Zone;
 use crate::limits;
 
 const SECTIONS: &[&str] = &["defaults", "jobs", "calendars", "channels"];
+/// Explaining a fault is slow, so reading stops even if they are all the same one.
+const FAILURES_MAX: usize = 200;
 const DEFAULTS_MAX: usize = 64;
 /// The fields that can prove wrong later, against the clock or against other definitions.
 const LOCATED: [&str; 7] = ["cron", "every", "at", "ends", "calendar", "after", "alert"];
@@ -43,7 +45,8 @@ pub struct Loader {
 impl Loader {
     /// Reads one file, YAML or JSON, and validates each definition in it.
     pub fn add(&mut self, text: &str, file_name: &str) -> Result<(), FileError> {
-        let mut reading = Reading { loader: self, file: file_name.into(), faults: Vec::new(), weight: 0 };
+        let mut reading =
+            Reading { loader: self, file: file_name.into(), faults: Vec::new(), failures: 0, weight: 0 };
         if let Err(misread) = reading.text(text) {
             reading.report(String::new(), 1, misread);
         }
@@ -160,6 +163,8 @@ struct Reading<'l> {
     loader: &'l mut Loader,
     file: Arc<str>,
     faults: Vec<Fault>,
+    /// Faults with their repetitions.
+    failures: usize,
     /// What the defaults have added so far.
     weight: usize,
 }
@@ -167,6 +172,7 @@ struct Reading<'l> {
 impl Reading<'_> {
     fn report(&mut self, subject: String, line: u32, misread: Misread) {
         let place = Place { file: self.file.clone(), line: misread.line.unwrap_or(line) };
+        self.failures += 1;
         // A bad default would otherwise be reported for each job that takes it.
         if !self.faults.iter().any(|fault| fault.place == place && fault.error == misread.error) {
             self.faults.push(Fault { place, subject, error: misread.error });
@@ -243,7 +249,7 @@ impl Reading<'_> {
             if self.weight > WEIGHT_MAX {
                 return Err(Misread::too_heavy(node.line));
             }
-            if self.faults.len() >= FileError::FAULTS_MAX {
+            if self.faults.len() >= FileError::FAULTS_MAX || self.failures >= FAILURES_MAX {
                 break;
             }
             if let Err(misread) = self.definition::<T>(node, defaults) {

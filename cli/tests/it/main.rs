@@ -1,0 +1,3 @@
+//! `schedctl` as a real process.
+
+mod import;
