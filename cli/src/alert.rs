@@ -20,8 +20,11 @@ pub async fn run(command: Command, session: &Session) -> Result<()> {
     let namespace = session.namespace()?;
     match command {
         Command::List(watch) => {
-            let request = ListAlertsRequest { namespace };
-            let fetch = async |_, _| Ok((session.admin()?.list_alerts(request.clone()).await?.alerts, None));
+            let fetch = async |cursor, limit| {
+                let request = ListAlertsRequest { namespace: namespace.clone(), cursor, limit };
+                let page = session.admin()?.list_alerts(request).await?;
+                Ok((page.alerts, page.next_cursor))
+            };
             watch.list(session.output, None, fetch).await
         }
         Command::Test { channel } => {

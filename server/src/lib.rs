@@ -1,10 +1,12 @@
 //! The schedd node.
 
+mod alert;
 pub mod api;
 mod archive;
 pub mod auth;
 mod clock;
 pub mod cluster;
+mod console;
 pub mod dev;
 pub mod error;
 mod folder;

@@ -19,19 +19,22 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use crate::auth;
 use crate::cluster::Cluster;
 use crate::error::ApiError;
 use crate::history::History;
 use crate::service::{Result, Service, Session};
+use crate::{alert, auth, console};
 
-/// Every route of the admin service, with health, metrics and the answer to unknown paths.
+/// Every route of the admin service, with the console, health, metrics and the answer to unknown paths. It also
+/// starts the task that sends alerts.
 pub fn router(cluster: Cluster, history: History) -> Router {
     let service = Service::new(cluster, history);
+    tokio::spawn(alert::watch(service.clone()));
     operations::table()
         .into_router()
         .merge(health::routes(service.cluster()))
         .merge(grpc::reflection(&service))
+        .merge(console::routes(&service))
         .route("/metrics", get(metrics::serve))
         .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_path)

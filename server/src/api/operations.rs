@@ -56,4 +56,8 @@ pub fn table() -> Table {
         .unary("RevokeToken", call!(revoke_token), &[(Delete, "/tokens/{name}")])
         .unary("GetCaller", call!(get_caller), &[(Get, "/caller")])
         .unary("ListAudit", call!(list_audit), &[(Get, "/audit")])
+
+        .unary("ListAlerts", call!(list_alerts), &[(Get, "/alerts")])
+        .unary("TestAlert", call!(test_alert), &[(Post, "/channels/{channel}/test")])
+        .unary("CreateConsoleLink", call!(create_console_link), &[(Post, "/console-links")])
 }

@@ -70,7 +70,8 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<()>
     let work = async {
         let _stop_nodes = stopping.clone().drop_guard();
         let admin = Admin::new(&config)?.with_patience(START_WAIT);
-        let Some(started) = draining.run_until_cancelled(start(&admin, &file, &options.dir)).await else {
+        let Some(started) = draining.run_until_cancelled(start(&admin, &config, &file, &options.dir)).await
+        else {
             return Ok(());
         };
         started?;
@@ -128,7 +129,7 @@ fn found(options: &Options) -> Result<Config> {
     Ok(config)
 }
 
-async fn start(admin: &Admin, file: &JobFile, dir: &Path) -> Result<()> {
+async fn start(admin: &Admin, config: &Config, file: &JobFile, dir: &Path) -> Result<()> {
     let text = file.to_value().to_string();
     if file.jobs.is_empty() && file.calendars.is_empty() && file.channels.is_empty() {
         admin.get_caller(Default::default()).await?;
@@ -146,6 +147,8 @@ async fn start(admin: &Admin, file: &JobFile, dir: &Path) -> Result<()> {
             std::path::absolute(dir.join("admin.toml"))?.display()
         ));
     }
+    let link = admin.create_console_link(Default::default()).await?;
+    say(format_args!("Console (the link signs you in, once): http://{}{}", config.endpoints[0], link.path));
     say(
         "Ready. Try `schedctl job list` or `schedctl console`, or kill a node and watch. Ctrl-C stops everything.",
     );

@@ -19,6 +19,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use crate::cluster::{Cluster, ClusterError, NodeId, Route};
+use crate::console;
 use crate::error::{ApiError, Code};
 use crate::peers::Link;
 
@@ -33,9 +34,10 @@ const LEADER_HEADER: &str = "sched-leader";
 const FORWARDED_HEADER: &str = "sched-forwarded";
 
 /// These are about the node that is asked, or must be answered without a leader.
-const LOCAL_PATHS: [&str; 5] =
-    ["/healthz", "/readyz", "/metrics", "/api/v1/cluster", "/sched.v1.Admin/GetCluster"];
-const LOCAL_PREFIXES: [&str; 3] = ["/sched.peer.v1.", "/grpc.health.", "/grpc.reflection."];
+const LOCAL_PATHS: [&str; 6] =
+    ["/healthz", "/readyz", "/metrics", "/api/v1/cluster", "/console/nodes", "/sched.v1.Admin/GetCluster"];
+const LOCAL_PREFIXES: [&str; 4] =
+    ["/console/assets/", "/sched.peer.v1.", "/grpc.health.", "/grpc.reflection."];
 
 #[derive(Clone)]
 pub struct Forwarder {
@@ -58,6 +60,12 @@ pub async fn forward(State(forwarder): State<Forwarder>, request: Request, next:
     let listed = if is_grpc { text(&request, ENDPOINTS_HEADER).to_owned() } else { String::new() };
     let (had_hop, stopping) =
         (request.headers().contains_key(FORWARDED_HEADER), forwarder.cluster.stopping());
+    let outage_page = console::outage_page(&request);
+    let refuse = |error: ApiError| match outage_page {
+        Some(page) => page(&error),
+        None if is_grpc => tonic::Status::from(error).into_http(),
+        None => error.into_response(),
+    };
     let way = tokio::select! {
         biased;
         way = timeout(HOLD, forwarder.find_way(&listed, had_hop)) => {
@@ -68,15 +76,14 @@ pub async fn forward(State(forwarder): State<Forwarder>, request: Request, next:
     match way {
         Way::Here => next.run(request).await,
         Way::Redirect(address) => {
-            let mut response =
-                refusal(is_grpc, ApiError::new(Code::NoLeader, format!("the leader is {address}")));
+            let mut response = refuse(ApiError::new(Code::NoLeader, format!("the leader is {address}")));
             response.headers_mut().extend(
                 HeaderValue::try_from(address).map(|to| (header::HeaderName::from_static(LEADER_HEADER), to)),
             );
             response
         }
-        Way::Proxy(leader) => proxy(leader, request).await.unwrap_or_else(|error| refusal(is_grpc, error)),
-        Way::Refuse(code, error) => refusal(is_grpc, ApiError::new(code, error.to_string())),
+        Way::Proxy(leader) => proxy(leader, request).await.unwrap_or_else(refuse),
+        Way::Refuse(code, error) => refuse(ApiError::new(code, error.to_string())),
     }
 }
 
@@ -146,10 +153,6 @@ async fn proxy(
         }
         Err(_) => Err(ApiError::new(Code::OutcomeUnknown, ClusterError::OutcomeUnknown.to_string())),
     }
-}
-
-fn refusal(is_grpc: bool, error: ApiError) -> Response {
-    if is_grpc { tonic::Status::from(error).into_http() } else { error.into_response() }
 }
 
 fn text<'a>(request: &'a Request, name: &str) -> &'a str {

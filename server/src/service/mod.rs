@@ -15,12 +15,14 @@ mod jobs;
 mod ledger;
 mod logs;
 mod overview;
-mod page;
-mod present;
+pub(crate) mod page;
+pub(crate) mod present;
 mod runs;
+mod sign_in;
 mod tokens;
 mod versions;
 mod workers;
+mod workflow;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,6 +39,8 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
 pub use self::present::is_failing;
+pub use self::sign_in::SIGN_IN_PATH;
+pub use self::workflow::Workflow;
 use crate::auth::{Grant, Need};
 use crate::cluster::{Cluster, ClusterError};
 use crate::error::{ApiError, Code};

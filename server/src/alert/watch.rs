@@ -1,0 +1,166 @@
+//! The leader's task: sweep, write what changed, send what is owed, and record what was heard.
+//!
+//! It is the only writer of incidents, and lives only while its node leads, so its writes need no conditions.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use sched_core::event::Setting;
+use sched_core::id::JobId;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::notice::Notice;
+use super::operations::failure_texts;
+use super::send::send;
+use super::sweep::{self, ChannelName, Owed};
+use crate::service::{Result, Service};
+
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(1);
+/// With `SLICE_JOBS`, a million jobs take a little over ten seconds.
+const BETWEEN_SLICES: Duration = Duration::from_millis(10);
+const SLICE_JOBS: usize = 1000;
+/// A slice of jobs in trouble ends early, at about this.
+const SLICE_TIME: Duration = Duration::from_millis(2);
+/// DingTalk and WeCom cut off a robot that sends more than 20 messages a minute.
+const BETWEEN_MESSAGES: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+/// Sends alerts whenever this node leads, until it stops.
+pub async fn watch(service: Service) {
+    let mut leading = service.cluster().leading();
+    let lead = async {
+        while leading.wait_for(|is_leading| *is_leading).await.is_ok() {
+            let mut watcher =
+                Watcher { service: &service, pauses: HashMap::new(), deliveries: JoinSet::new() };
+            tokio::select! {
+                () = watcher.run() => {}
+                _ = leading.changed() => {}
+            }
+        }
+    };
+    service.cluster().stopping().run_until_cancelled(lead).await;
+}
+
+struct Watcher<'a> {
+    service: &'a Service,
+    pauses: HashMap<ChannelName, Pause>,
+    deliveries: JoinSet<Delivery>,
+}
+
+/// When a channel may next be sent to.
+struct Pause {
+    /// Absent while a message is on its way.
+    until: Option<Instant>,
+    /// The wait after the next failure.
+    backoff: Duration,
+}
+
+struct Delivery {
+    channel: ChannelName,
+    owed: Vec<Owed>,
+    error: Option<String>,
+}
+
+impl Watcher<'_> {
+    async fn run(&mut self) {
+        loop {
+            let has_channels = self.service.cluster().state().channels().next().is_some();
+            if has_channels && let Err(error) = self.sweep().await {
+                tracing::debug!("a sweep for alerts broke off: {error}");
+            }
+            self.rest(BETWEEN_SWEEPS).await;
+        }
+    }
+
+    async fn sweep(&mut self) -> Result<()> {
+        // What is gathered for a channel that is busy now could have been delivered by the sweep's end.
+        let busy =
+            self.pauses.iter().filter(|(_, pause)| pause.until.is_none_or(|until| until > Instant::now()));
+        let busy: HashSet<ChannelName> = busy.map(|(channel, _)| channel.clone()).collect();
+        let (mut owed, mut first) = (HashMap::<_, Vec<Owed>>::new(), JobId(0));
+        loop {
+            let cluster = self.service.cluster().clone();
+            let look = move || {
+                let (start, mut count) = (std::time::Instant::now(), 0);
+                sweep::slice(&cluster.state(), first, cluster.now().wall, || {
+                    count += 1;
+                    count < SLICE_JOBS && (count % 32 > 0 || start.elapsed() < SLICE_TIME)
+                })
+            };
+            let slice = spawn_blocking(look).await.map_err(anyhow::Error::from)?;
+            self.write(slice.write).await?;
+            for (channel, more) in slice.owed.into_iter().filter(|(channel, _)| !busy.contains(channel)) {
+                owed.entry(channel).or_default().extend(more);
+            }
+            let Some(next) = slice.next else { break };
+            first = next;
+            self.rest(BETWEEN_SLICES).await;
+        }
+        for (channel, owed) in owed {
+            self.pauses
+                .entry(channel.clone())
+                .or_insert(Pause { until: None, backoff: BETWEEN_MESSAGES })
+                .until = None;
+            let service = self.service.clone();
+            self.deliveries.spawn(async move {
+                let error = deliver(&service, channel.clone(), owed.clone()).await.err();
+                Delivery { channel, owed, error: error.map(|error| error.to_string()) }
+            });
+        }
+        Ok(())
+    }
+
+    /// Waits, and meanwhile records deliveries as they end.
+    async fn rest(&mut self, duration: Duration) {
+        let end = Instant::now() + duration;
+        while let Ok(Some(joined)) = timeout_at(end, self.deliveries.join_next()).await {
+            let Ok(delivery) = joined else { continue };
+            // Giving up would send the message again.
+            while self.record(&delivery).await.is_err() {
+                sleep(BETWEEN_SWEEPS).await;
+            }
+            let Some(pause) = self.pauses.get_mut(&delivery.channel) else { continue };
+            let wait = if delivery.error.is_some() { pause.backoff } else { BETWEEN_MESSAGES };
+            let backoff = if delivery.error.is_some() { LONGEST_BACKOFF.min(wait * 2) } else { wait };
+            *pause = Pause { until: Some(Instant::now() + wait), backoff };
+        }
+        tokio::time::sleep_until(end).await;
+    }
+
+    async fn record(&self, Delivery { channel: (namespace, name), owed, error }: &Delivery) -> Result<()> {
+        let cluster = self.service.cluster();
+        if let Some(error) = error {
+            tracing::warn!(
+                "cannot alert channel {name} of namespace {namespace}, and will try again: {error}"
+            );
+        } else {
+            for part in owed.chunks(SLICE_JOBS) {
+                let (cluster, name, part) = (cluster.clone(), name.clone(), part.to_vec());
+                let heard = spawn_blocking(move || sweep::heard(&cluster.state(), &name, &part));
+                self.write(heard.await.map_err(anyhow::Error::from)?).await?;
+            }
+        }
+        if sweep::delivery_error_of(&cluster.state(), namespace, name) == *error {
+            return Ok(());
+        }
+        self.write(vec![sweep::delivery_error(namespace, name, error.clone())]).await
+    }
+
+    async fn write(&self, settings: Vec<Setting>) -> Result<()> {
+        if settings.is_empty() { Ok(()) } else { self.service.set(Vec::new(), settings).await }
+    }
+}
+
+async fn deliver(service: &Service, name: ChannelName, owed: Vec<Owed>) -> anyhow::Result<()> {
+    // The quorum check keeps a leader that has been deposed from sending what its successor sends too.
+    let (state, history, now) =
+        (service.cluster().read().await?, service.history().clone(), service.cluster().now().wall);
+    let compose = move || {
+        let channel = state.channel(&name.0, &name.1).cloned();
+        (channel, Notice::of(&state, &name, &owed, now, &failure_texts(&history)))
+    };
+    let (channel, notice) = spawn_blocking(compose).await?;
+    let channel = channel.ok_or_else(|| anyhow::anyhow!("there is no such channel; add it to a job file"))?;
+    send(&channel, &notice, now).await.map_err(anyhow::Error::msg)
+}
