@@ -97,6 +97,12 @@ impl ClockGuard {
         (self.accepted, self.was_trusted) = (reading.offset(), true);
     }
 
+    /// Until it has been, there is no trusted reading to carry forward, and `read` gives a wall time that may be
+    /// anything. A planner must not be given that: it would stamp results, and set backoffs and delays, by it.
+    pub fn has_been_trusted(&self) -> bool {
+        self.was_trusted
+    }
+
     pub fn read(&mut self, reading: Reading) -> Now {
         let offset = reading.offset();
         if !self.is_near(offset, self.last.offset()) {

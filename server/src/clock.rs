@@ -35,6 +35,10 @@ impl Clock {
         Duration::from(wall.since(guard.read(reading).wall)).saturating_sub(fraction)
     }
 
+    pub fn has_been_trusted(&self) -> bool {
+        self.0.lock().has_been_trusted()
+    }
+
     pub fn set_peers(&self, ids: impl IntoIterator<Item = u64>) {
         self.0.lock().set_peers(ids);
     }

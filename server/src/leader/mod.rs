@@ -26,7 +26,8 @@ use epoch::Epoch;
 use mailbox::Phase;
 use proposer::Proposer;
 
-/// How long a new leader waits for its peers to vouch for its clock. After that it leads without firing.
+/// How long a new leader waits for its peers to vouch for its clock. After that it leads without firing,
+/// unless they never have: then it does not know the time at all, and can only hand over.
 const CLOCK_WAIT: Duration = Duration::from_secs(1);
 /// How long cuts under way may take to finish before a hand-over goes ahead without them.
 const RETIRE_WAIT: Duration = Duration::from_millis(500);
@@ -127,7 +128,7 @@ impl Leader {
 
     async fn prepare(&self, proposer: &Proposer) -> Option<State> {
         let deadline = Instant::now() + CLOCK_WAIT;
-        while !self.clock.now().trusted && Instant::now() < deadline {
+        while !self.clock.now().trusted && (Instant::now() < deadline || !self.clock.has_been_trusted()) {
             sleep(Duration::from_millis(5)).await;
         }
         proposer.open_epoch().await
