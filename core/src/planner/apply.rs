@@ -122,7 +122,9 @@ impl Planner {
         let differs =
             |id: &JobId| self.state().jobs().get(id).is_some_and(|job| job.pause().is_some() != paused);
         let changing: Vec<JobId> = jobs.iter().copied().filter(differs).collect();
-        if paused && self.now.trusted {
+        // A timeout may pause a job while the clock is in doubt. The cursor moves all the same, by the last trusted
+        // time, so the instants that it passes need their verdict.
+        if paused {
             self.settle(&changing, Urgency::Final);
         }
         self.mark_paused(&changing, paused, by);
