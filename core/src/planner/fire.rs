@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::misfire::{self, Ruling};
 use super::timers::due_at;
 use super::timetables::Stretch;
-use super::{Planner, SLICE, overlap};
+use super::{Planner, SLICE, STALL, overlap};
 use crate::event::{Event, Fired, Passed, Rescheduled};
 use crate::id::{JobId, RunId};
 use crate::job::{Overlap, Shards};
@@ -17,7 +17,8 @@ use crate::state::State;
 use crate::time::{Span, WallTime};
 
 /// How long after a takeover or a stall an open run may merely be one whose result has not got through yet. An
-/// instant that finds its job full in this time waits for the truth, rather than being skipped on stale news.
+/// instant that finds its job full in this time waits for the truth, rather than being skipped on stale news, but
+/// for no longer than its `misfire_after`.
 const DOUBT: Span = Span::from_secs(3);
 
 /// How firmly overdue instants must be settled.
@@ -137,8 +138,9 @@ impl Planner {
             return if job.runs.is_empty() { Decision::Fire(Cause::Scheduled) } else { Decision::Wait(None) };
         }
         // Time spent waiting for a delayed result must not turn a late instant into a misfire.
+        let patience = DOUBT.min(spec.misfire_after);
         let deferred_at =
-            self.deferred.get(&job.id).copied().filter(|at| self.now.wall.since(*at) <= spec.misfire_after);
+            self.deferred.get(&job.id).copied().filter(|at| self.now.wall <= *at + spec.misfire_after + STALL);
         let offset = spread_offset(spec);
         let horizon = deferred_at.unwrap_or(self.now.wall) - offset;
         let missed = Verdict::new(RunState::Missed, Reason::Misfire);
@@ -164,7 +166,7 @@ impl Planner {
         }
         let doubt_left = (self.steady_since + DOUBT).since(self.now.mono);
         if patient && doubt_left > Span::ZERO {
-            let limit = *self.deferred.entry(job.id).or_insert(self.now.wall) + DOUBT;
+            let limit = *self.deferred.entry(job.id).or_insert(self.now.wall) + patience;
             if self.now.wall < limit {
                 return Decision::Wait(Some(limit.min(self.now.wall + doubt_left)));
             }
