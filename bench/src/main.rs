@@ -14,6 +14,8 @@ mod systems;
 mod tally;
 mod workloads;
 
+use std::process::ExitCode;
+
 use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
@@ -23,8 +25,14 @@ use crate::options::{Options, SystemName};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
     sched_client::supervise_if_asked();
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<()> {
     if let Some(role) = roles::Role::from_env()? {
         return role.play();
     }

@@ -21,6 +21,7 @@ pub struct Tally {
     by_second: Vec<Second>,
     duplicates: u64,
     unexpected: u64,
+    gap_us: i64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,6 +44,8 @@ pub struct Counts {
     pub p50_ms: f64,
     pub p99_ms: f64,
     pub max_ms: f64,
+    /// The longest that an instant waited for any start of its job: its lateness, or if it was lost, until the next.
+    pub gap_ms: f64,
 }
 
 impl Tally {
@@ -62,6 +65,7 @@ impl Tally {
             by_second,
             duplicates: 0,
             unexpected: 0,
+            gap_us: 0,
         }
     }
 
@@ -84,12 +88,20 @@ impl Tally {
             return;
         }
         let index = (second - self.seconds.start) as usize;
-        let bit = index * self.units as usize + entry.unit as usize;
-        if self.seen[bit / 64] & 1 << (bit % 64) != 0 {
+        let bit = |index: usize| index * self.units as usize + entry.unit as usize;
+        let is_seen = |index: usize| self.seen[bit(index) / 64] & 1 << (bit(index) % 64) != 0;
+        if is_seen(index) {
             self.duplicates += 1;
             return;
         }
-        self.seen[bit / 64] |= 1 << (bit % 64);
+        let passed_over = (0..index)
+            .rev()
+            .take_while(|earlier| !is_seen(*earlier))
+            .map(|earlier| self.seconds.start + earlier as i64);
+        let waiting_since =
+            passed_over.filter(|earlier| (self.is_due)(entry.unit, *earlier)).min().unwrap_or(second);
+        self.gap_us = self.gap_us.max((second - waiting_since) * 1_000_000 + i64::from(entry.lateness_us));
+        self.seen[bit(index) / 64] |= 1 << (bit(index) % 64);
         self.lateness_us.push(entry.lateness_us);
         let second = &mut self.by_second[index];
         second.on_time += u64::from(entry.lateness_us < ON_TIME_US);
@@ -114,6 +126,7 @@ impl Tally {
         Counts {
             duplicates: self.duplicates,
             unexpected: self.unexpected,
+            gap_ms: self.gap_us as f64 / 1000.0,
             ..Counts::of(self.expected(), &mut self.lateness_us)
         }
     }
@@ -131,6 +144,7 @@ impl Counts {
             p50_ms,
             p99_ms,
             max_ms,
+            gap_ms: max_ms,
             ..Counts::default()
         }
     }
@@ -145,6 +159,7 @@ impl Counts {
         self.p50_ms = self.p50_ms.max(other.p50_ms);
         self.p99_ms = self.p99_ms.max(other.p99_ms);
         self.max_ms = self.max_ms.max(other.max_ms);
+        self.gap_ms = self.gap_ms.max(other.gap_ms);
     }
 }
 
@@ -172,6 +187,15 @@ mod tests {
         assert_eq!([expected, ran, lost, duplicates, unexpected], [3, 2, 1, 1, 2]);
         assert_eq!([p50_ms, max_ms], [1.0, 3.0]);
         assert!(!tally.is_complete() && tally.is_hopeless(11) && !tally.is_hopeless(10));
+    }
+
+    #[test]
+    fn losing_instants_is_no_way_to_be_punctual() {
+        let mut tally = Tally::new(10..20, 1, |_, _| true);
+        [10, 14]
+            .into_iter()
+            .for_each(|second| tally.add(Entry { instant_ms: second * 1000, unit: 0, lateness_us: 5000 }));
+        assert_eq!((tally.counts().max_ms, tally.counts().gap_ms), (5.0, 3005.0));
     }
 
     #[test]

@@ -37,10 +37,10 @@ pub const MEASURES: [Measure; 6] = [
         figure: |outcome| outcome.counts.p99_ms,
     },
     Measure {
-        title: "Failover, worst lateness",
+        title: "Failover, longest wait",
         unit: "ms",
         workload: Workload::Failover,
-        figure: |outcome| outcome.counts.max_ms,
+        figure: |outcome| outcome.counts.gap_ms,
     },
     Measure {
         title: "Memory of the servers",
