@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use prost::Message;
 use sched_core::time::MonoTime;
-use sched_proto::{AttemptResult, Output, Report, Update};
+use sched_proto::{AttemptResult, Outcome, Output, Report, Update};
 
 /// A report stops growing here, well short of the protocol's limit, so that none takes long to be acknowledged.
 const REPORT_BYTES: usize = 1 << 20;
@@ -77,8 +77,14 @@ impl Outbox {
         self.sent.len() < WINDOW
     }
 
+    /// Leaves out lost attempts, which the cluster will call lost whether it hears of them or not.
     pub fn unacknowledged_results(&self) -> usize {
-        self.items.iter().filter(|item| matches!(item, Item::Succeeded(_) | Item::Result(..))).count()
+        let matters = |item: &&Item| match item {
+            Item::Succeeded(_) => true,
+            Item::Result(result, _) => result.outcome() != Outcome::Lost,
+            Item::Output(_) | Item::Update(..) => false,
+        };
+        self.items.iter().filter(matters).count()
     }
 
     /// When the oldest report that awaits its acknowledgement was sent.

@@ -323,11 +323,15 @@ impl Session {
     }
 
     fn advance_shutdown(&mut self, now: MonoTime) {
-        let settled = self.held.len() == 0 && self.outbox.is_empty();
+        if matches!(self.phase, Phase::Working | Phase::Gone) {
+            return;
+        }
+        // With no cluster to hear it, only a result is worth waiting for.
+        let said = || self.outbox.is_empty() || self.stream.is_none() && self.unacknowledged_results() == 0;
+        let settled = self.held.len() == 0 && said();
         let unknown_to_cluster = self.hello.worker_id == 0 && self.stream.is_none();
         match self.phase {
-            Phase::Working | Phase::Gone => {}
-            _ if settled && unknown_to_cluster => self.exit(),
+            _ if settled && unknown_to_cluster && self.outbox.is_empty() => self.exit(),
             Phase::Draining(_) | Phase::Stopping(_) | Phase::Halting(_) if settled => {
                 self.phase = Phase::Leaving(now + self.timing.farewell());
             }

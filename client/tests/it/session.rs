@@ -189,6 +189,18 @@ fn draining_starts_nothing_and_says_goodbye_after_the_last_result() {
 }
 
 #[test]
+fn with_no_cluster_shutdown_waits_only_for_a_result_that_matters() {
+    for (ending, actions) in [(Ending::Interrupted, vec![Action::Exit]), (success(), vec![])] {
+        let mut script = Script::joined();
+        script.give([task(1, "wide")]);
+        script.session.disconnected();
+        script.finish(1, ending);
+        script.session.drain(Span::from_secs(25), script.now);
+        assert_eq!(script.at(2000), actions);
+    }
+}
+
+#[test]
 fn there_is_no_goodbye_while_a_handler_runs() {
     let mut script = Script::joined();
     script.give([task(1, "wide")]);
