@@ -16,7 +16,7 @@ calendars:
 
 jobs:
   - name: nightly
-    description: Names the day's batch, which every later job gets among its params
+    description: Names the day's batch, which both extracts get among their params
     cron: "30 2 * * *"
     calendar: working-days
     script:
