@@ -149,8 +149,8 @@ impl Scrape {
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let mut build =
-            encoder.encode_descriptor("schedd_build", "This node's release", None, MetricType::Info)?;
-        build.encode_info(&[("version", env!("CARGO_PKG_VERSION"))])?;
+            encoder.encode_descriptor("schedd_build_info", "This node's release", None, MetricType::Gauge)?;
+        build.encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?.encode_gauge(&1i64)?;
 
         let help = "Runs that ended, and instants that were skipped or missed";
         let mut runs = encoder.encode_descriptor("schedd_runs", help, None, MetricType::Counter)?;
@@ -160,7 +160,7 @@ impl Collector for Scrape {
         }
 
         let help = "From when a scheduled run was due to its first attempt, counted when the run ends";
-        let bounds = LATENESS_BOUNDS_MS.map(seconds).into_iter().chain([f64::MAX]);
+        let bounds = LATENESS_BOUNDS_MS.map(seconds).into_iter().chain([f64::INFINITY]);
         let steps: Vec<(f64, u64)> = bounds.zip(self.totals.lateness()).collect();
         let (sum, count) = (seconds(self.totals.lateness_sum_ms), self.totals.lateness().sum());
         let mut lateness =

@@ -158,7 +158,8 @@ impl<'a> Inquiry<'a> {
                     gap.last
                 );
                 let range = if gap.count > 1 { range } else { String::new() };
-                format!("{name} {} {at}{range}, because {}.", gap.verdict.state, present::gap_cause(gap))
+                let (state, cause) = (gap.verdict.state, present::gap_cause(gap));
+                format!("{name} {state} {at}{range}, because {cause}{}.", self.what_holds_up(gap))
             }
             (None, run) => {
                 let (state, reason) = run.map(|run| (run.state, run.reason)).unwrap_or_default();
@@ -171,6 +172,15 @@ impl<'a> Inquiry<'a> {
             }
         };
         Ok(proto::Explanation { run: Some(shown.clone()), ..verdict(at, &shown.state, sentence) })
+    }
+
+    /// What the run that blocked a range is itself waiting for, which is usually the real answer.
+    fn what_holds_up(&self, gap: &Gap) -> String {
+        let state = self.ledger.state;
+        let blocker = gap.blocker.and_then(|run| state.runs().get(&run));
+        let waiting = blocker.filter(|open| open.run.state == RunState::Waiting);
+        let wait = waiting.and_then(|open| present::open_run(state, open, self.now).message);
+        wait.map(|wait| format!("; it is {wait}")).unwrap_or_default()
     }
 
     fn without_record(&self, spec: &JobSpec, at: WallTime, is_instant: bool) -> Result<proto::Explanation> {
