@@ -103,7 +103,9 @@ impl Cluster {
             // The last leader fell between the two steps of a change. Changing nothing takes the second.
             ChangeMembers::AddVoterIds(BTreeSet::new())
         } else if !news.is_empty() {
-            ChangeMembers::SetNodes(news)
+            self.change(ChangeMembers::SetNodes(news.clone())).await?;
+            news.iter().for_each(|(id, member)| tracing::info!("recorded node {id} at {}", member.address));
+            return Ok(());
         } else if let Some(learner) = survey.membership.non_write_voter_ids().find(is_ready) {
             tracing::info!("node {learner} has caught up, and becomes a voter");
             ChangeMembers::AddVoterIds(BTreeSet::from([learner]))

@@ -1,0 +1,13 @@
+//! Tests of real `schedd` processes.
+
+mod harness;
+
+mod backup;
+#[cfg(feature = "faults")]
+mod clocks;
+mod damage;
+mod dev;
+mod failover;
+mod membership;
+mod port;
+mod streams;
