@@ -22,11 +22,17 @@ pub fn report(result: anyhow::Result<()>) -> ExitCode {
     let message = text::lines(&format!("{error:#}")).replace('\n', "\n       ");
     output::note(format!("{} {message}", Tone::Bad.on_stderr("error:")));
     match error.downcast_ref() {
-        Some(AdminError::NoCluster(_) | AdminError::NoQuorum(_)) => UNAVAILABLE.into(),
+        _ if is_outage(&error) => UNAVAILABLE.into(),
         Some(AdminError::OutcomeUnknown { request_id, .. }) => {
             output::note(format!("To repeat it safely, add --request-id {request_id}"));
             OUTCOME_UNKNOWN.into()
         }
         _ => FAILED.into(),
     }
+}
+
+/// Whether nothing was done because the cluster is away or busy, so that asking again later may work.
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().map(AdminError::code);
+    matches!(code, Some("no_cluster" | "no_quorum" | "busy" | "history_incomplete"))
 }

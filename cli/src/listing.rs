@@ -7,10 +7,11 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::Result;
-use sched_client::AdminError;
+
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::exit::is_outage;
 use crate::output::{self, Format, Table, Tone, csv_line, text};
 
 /// The most rows that the cluster gives at once.
@@ -84,11 +85,6 @@ impl Watch {
         })
         .await
     }
-}
-
-/// Whether the cluster is away, and may come back.
-pub fn is_outage(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(AdminError::NoCluster(_) | AdminError::NoQuorum(_)))
 }
 
 /// Clears the screen and keeps the top of the frame on it.

@@ -116,18 +116,20 @@ impl Pages {
         ];
         let console = [
             "".into(),
-            "jobs".into(),
-            format!("jobs?search={job}"),
-            format!("jobs/default/{job}"),
-            "runs".into(),
-            format!("runs/{run}"),
-            "workers".into(),
-            "nodes".into(),
+            "/jobs".into(),
+            format!("/jobs?search={job}"),
+            format!("/job?namespace=default&name={job}"),
+            "/runs".into(),
+            format!("/runs/{run}"),
+            "/workers".into(),
+            "/nodes".into(),
+            "/alerts".into(),
+            "/audit".into(),
         ];
         let paths = api
             .iter()
             .map(|path| format!("/api/v1/{path}"))
-            .chain(console.iter().map(|path| format!("/{path}")))
+            .chain(console.iter().map(|path| format!("/console{path}")))
             .collect();
         Ok(Pages { client, url, token: schedd.config.token.clone(), cookie, paths })
     }

@@ -40,7 +40,9 @@ pub struct Args {
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     let loaded = args.files.load()?;
     let request = ApplyRequest {
-        file: Some(Json::of(&in_namespace(&loaded.file, &session.namespace()?).to_value())),
+        file: Some(Json {
+            text: output::json(&in_namespace(&loaded.file, &session.namespace()?).to_value(), false)?,
+        }),
         dry_run: args.dry_run,
         prune: args.prune,
         expect_version: args.expect_version,

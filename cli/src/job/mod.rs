@@ -44,14 +44,7 @@ pub async fn run(command: Command, session: &Session) -> Result<()> {
         Command::Versions { name } => view::versions(name, session).await,
         Command::Rollback(args) => steer::rollback(args, session).await,
         Command::Delete(args) => steer::delete(args, session).await,
-        Command::Why(args) => {
-            // A deleted job still has a history to explain, but no zone.
-            let zone = get(&args.name, session).await.map(|job| job.timezone);
-            match zone {
-                Err(error) if crate::listing::is_outage(&error) => Err(error),
-                zone => view::why(args, zone.as_deref().unwrap_or("UTC"), session).await,
-            }
-        }
+        Command::Why(args) => view::why(&get(&args.name, session).await?, args, session).await,
     }
 }
 

@@ -148,7 +148,7 @@ pub async fn trigger(args: Trigger, session: &Session) -> Result<()> {
     let request = TriggerRequest { namespace, name, selector, params: args.params.to_json()? };
     let opened = session.changer()?.trigger_jobs(request).await?;
     match opened.runs[..] {
-        [id] if args.wait && args.target.name.is_some() => run::await_one(id, session).await,
+        [id] if args.wait && args.target.name.is_some() => run::await_one(id, 0, session).await,
         _ if args.wait => run::await_all(&opened.runs, session).await,
         _ => session.show(&opened, |opened| run::describe_opened(opened, "No job has those labels.")),
     }

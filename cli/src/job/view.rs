@@ -166,8 +166,8 @@ impl Row for Version {
     }
 }
 
-pub async fn why(args: Why, zone: &str, session: &Session) -> Result<()> {
-    let at = args.at.map(|text| arguments::moment("--at", &text, &Zone::named(zone))).transpose()?;
+pub async fn why(job: &Job, args: Why, session: &Session) -> Result<()> {
+    let at = args.at.map(|text| arguments::moment("--at", &text, &Zone::named(&job.timezone))).transpose()?;
     let request = ExplainRequest { namespace: session.namespace()?, name: args.name, at };
     session.show(&session.admin()?.explain_job(request).await?, |reply| text::lines(&reply.sentence))
 }

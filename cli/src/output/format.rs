@@ -1,6 +1,6 @@
 //! The forms of output that are for programs.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ impl Format {
             Format::Table => for_people(reply),
             Format::Json => json(reply, true)?,
             Format::Jsonl => json(reply, false)?,
-            Format::Csv => bail!("only lists can be written as CSV; use -o json"),
+            Format::Csv => String::from_utf8(csv_of(serde_json::to_value(reply)?)?)?,
         };
         if !rendered.is_empty() && !rendered.ends_with('\n') {
             rendered.push('\n');
@@ -38,15 +38,35 @@ pub fn json(value: &impl Serialize, pretty: bool) -> Result<String> {
     Ok(text::replace_controls(&json, &['\n'], |control| format!("\\u{:04x}", u32::from(control))))
 }
 
+/// A reply that is not one of the lists: a row for it, or for each of its items, under the names of their fields.
+fn csv_of(reply: Value) -> Result<Vec<u8>> {
+    let rows = if let Value::Array(rows) = reply { rows } else { vec![reply] };
+    let lines: Result<Vec<_>> = match rows.first() {
+        Some(Value::Object(first)) => {
+            let header = csv_line(&first.keys().cloned().map(Value::from).collect::<Vec<_>>());
+            [header]
+                .into_iter()
+                .chain(rows.iter().map(|row| csv_line(first.keys().map(|field| &row[field]))))
+                .collect()
+        }
+        _ => rows.iter().map(|row| csv_line([row])).collect(),
+    };
+    Ok(lines?.concat())
+}
+
 /// One CSV record. Text that a spreadsheet would run as a formula gets an apostrophe in front.
 pub fn csv_line<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<Vec<u8>> {
+    let inert = |words: &str| {
+        let is_formula = words.trim_start().starts_with(['=', '+', '-', '@']);
+        format!("{}{}", if is_formula { "'" } else { "" }, text::lines(words))
+    };
     let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
     writer.write_record(values.into_iter().map(|value| match value {
         Value::Null => String::new(),
-        Value::String(words) if words.trim_start().starts_with(['=', '+', '-', '@']) => {
-            format!("'{}", text::lines(words))
+        Value::String(words) => inert(words),
+        Value::Array(items) if items.iter().all(Value::is_string) => {
+            inert(&items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "))
         }
-        Value::String(words) => text::lines(words),
         other => text::line(&other.to_string()),
     }))?;
     Ok(writer.into_inner()?)

@@ -11,6 +11,7 @@ use anyhow::Result;
 use sched_client::proto::{GetRunRequest, LogPiece, ReadLogsRequest, Run};
 use sched_client::{Admin, AdminError};
 
+use crate::exit::is_outage;
 use crate::output::{self, Tone, text};
 use crate::session::Session;
 
@@ -62,6 +63,8 @@ pub struct Reader {
     sharded: bool,
     form: Form,
     to_stderr: bool,
+    /// Attempts up to this fence are passed over.
+    after_fence: u64,
     /// By fence.
     attempts: BTreeMap<u64, Position>,
 }
@@ -76,7 +79,19 @@ struct Position {
 impl Reader {
     pub fn beside(run: &Run, to_stderr: bool) -> Reader {
         let sharded = run.shard_count != 1;
-        Reader { run: run.id, shard: None, sharded, form: Form::Lines, to_stderr, attempts: BTreeMap::new() }
+        Reader {
+            run: run.id,
+            shard: None,
+            sharded,
+            form: Form::Lines,
+            to_stderr,
+            after_fence: 0,
+            attempts: BTreeMap::new(),
+        }
+    }
+
+    pub fn after_fence(self, after_fence: u64) -> Reader {
+        Reader { after_fence, ..self }
     }
 
     /// Prints the output so far, or with `follow` until the run ends.
@@ -89,6 +104,7 @@ impl Reader {
             let mut stream = admin.read_logs(request).await?;
             let broken = loop {
                 match stream.message().await {
+                    Ok(Some(piece)) if piece.fence <= self.after_fence => {}
                     Ok(Some(piece)) => {
                         let printed = self.take(&piece)?;
                         self.write(&printed)?;
@@ -98,12 +114,12 @@ impl Reader {
                         let rest: String = self.attempts.values_mut().map(Position::finish_line).collect();
                         return self.write(rest.as_bytes());
                     }
-                    Err(status) => break AdminError::from(status),
+                    Err(status) => break anyhow::Error::from(AdminError::from(status)),
                 }
             };
             resumes += 1;
-            if matches!(broken, AdminError::Refused { .. }) || resumes > RESUMES_MAX {
-                return Err(broken.into());
+            if !is_outage(&broken) || resumes > RESUMES_MAX {
+                return Err(broken);
             }
             tokio::time::sleep(RESUME_PAUSE).await;
         }
@@ -112,8 +128,11 @@ impl Reader {
     /// What to print for a piece.
     fn take(&mut self, piece: &LogPiece) -> Result<Vec<u8>> {
         let sharded = self.sharded && self.shard.is_none();
+        let paint = if self.to_stderr { Tone::on_stderr } else { Tone::on_stdout };
         let position = self.attempts.entry(piece.fence).or_insert_with(|| Position {
-            label: label(piece, sharded || piece.step > 0 && piece.shard > 0),
+            label: label(piece, sharded || piece.step > 0 && piece.shard > 0)
+                .map(|label| paint(Tone::Faint, &label))
+                .unwrap_or_default(),
             ..Position::default()
         });
         position.offset = piece.offset + piece.data.len() as u64;
@@ -146,7 +165,8 @@ impl Reader {
 
 impl Position {
     fn finish_line(&mut self) -> String {
-        let line = text::lines(&String::from_utf8_lossy(&std::mem::take(&mut self.unfinished_line)));
+        let line =
+            text::lines(&uncoloured(&String::from_utf8_lossy(&std::mem::take(&mut self.unfinished_line))));
         if line.is_empty() {
             line
         } else {
@@ -155,8 +175,20 @@ impl Position {
     }
 }
 
+/// Drops colour codes, which many programs print and which would only be clutter when spelt out.
+fn uncoloured(line: &str) -> String {
+    let mut parts = line.split("\x1b[");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |plain, part| {
+        match part.trim_start_matches(|code: char| code.is_ascii_digit() || code == ';').strip_prefix('m') {
+            Some(rest) => plain + rest,
+            None => plain + "\x1b[" + part,
+        }
+    })
+}
+
 /// Says whose line it is, unless it is the only one's that it could be.
-fn label(piece: &LogPiece, sharded: bool) -> String {
+fn label(piece: &LogPiece, sharded: bool) -> Option<String> {
     let parts = [
         ("step", piece.step, piece.step > 0),
         ("shard", piece.shard, sharded),
@@ -164,7 +196,7 @@ fn label(piece: &LogPiece, sharded: bool) -> String {
     ];
     let parts: Vec<_> =
         parts.iter().filter(|part| part.2).map(|(what, number, _)| format!("{what} {number}")).collect();
-    if parts.is_empty() { String::new() } else { Tone::Faint.on_stdout(&format!("[{}] ", parts.join(", "))) }
+    (!parts.is_empty()).then(|| format!("[{}] ", parts.join(", ")))
 }
 
 #[cfg(test)]
@@ -177,7 +209,7 @@ mod tests {
         let word = "备".as_bytes();
         let pieces: [(u32, u64, &[u8]); 5] = [
             (0, 0, &word[..1]),
-            (1, 0, b"one\r\n\ntw"),
+            (1, 0, b"\x1b[1;31mone\x1b[m\r\n\ntw"),
             (0, 0, &word[1..]),
             (0, 0, b"\x1b[2J\n"),
             (1, 2048, b"end\n"),

@@ -89,9 +89,12 @@ pub async fn run(command: Command, session: &Session) -> Result<()> {
             })
         }
         Command::Retry { id, wait } => {
+            let before = session.admin()?.get_run(GetRunRequest { id, wait_ms: 0 }).await?;
+            let last_fence =
+                before.shards.iter().flat_map(|shard| &shard.attempts).map(|attempt| attempt.fence).max();
             let opened = session.changer()?.retry_run(RunTarget { id }).await?;
             if wait {
-                await_one(id, session).await
+                await_one(id, last_fence.unwrap_or(0), session).await
             } else {
                 session.show(&opened, |_| format!("Opened run {id} again."))
             }
@@ -131,9 +134,9 @@ pub fn describe_opened(opened: &Opened, if_none: &str) -> String {
     }
 }
 
-/// Streams a run's output, and fails unless it succeeds. The JSON is the ended run.
-pub async fn await_one(id: u64, session: &Session) -> Result<()> {
-    let run = follow(id, session).await?;
+/// Streams what a run's attempts after a fence print, and fails unless it succeeds. The JSON is the ended run.
+pub async fn await_one(id: u64, after_fence: u64, session: &Session) -> Result<()> {
+    let run = follow(id, after_fence, session).await?;
     session.show(&run, |_| String::new())?;
     judge(&[run])
 }
@@ -142,13 +145,13 @@ pub async fn await_one(id: u64, session: &Session) -> Result<()> {
 pub async fn await_all(ids: &[u64], session: &Session) -> Result<()> {
     let mut runs = Vec::new();
     for id in ids {
-        runs.push(follow(*id, session).await?);
+        runs.push(follow(*id, 0, session).await?);
     }
     session.show(&runs, |_| String::new())?;
     judge(&runs)
 }
 
-async fn follow(id: u64, session: &Session) -> Result<Run> {
+async fn follow(id: u64, after_fence: u64, session: &Session) -> Result<Run> {
     let admin = session.admin()?.with_patience(OUTAGE_PATIENCE);
     // A run waits for an instant even when a worker is free, and that is not worth a word.
     let mut run = admin.get_run(GetRunRequest { id, wait_ms: 200 }).await?;
@@ -157,7 +160,7 @@ async fn follow(id: u64, session: &Session) -> Result<Run> {
     let name = text::qualified(&run.namespace, &run.job);
     output::note(Tone::Faint.on_stderr(&format!("Run {id} of {name}{}", waits.unwrap_or_default())));
     // With JSON, standard output is kept for the run itself.
-    Reader::beside(&run, session.json()).copy(&admin, true).await?;
+    Reader::beside(&run, session.json()).after_fence(after_fence).copy(&admin, true).await?;
     while matches!(&*run.state, "waiting" | "running") {
         run = admin.get_run(GetRunRequest { id, wait_ms: 60_000 }).await?;
     }

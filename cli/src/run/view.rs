@@ -1,5 +1,7 @@
 //! Runs as people read them.
 
+use std::collections::HashSet;
+
 use sched_client::proto::{Attempt, Run, Shard};
 
 use crate::listing::Row;
@@ -10,8 +12,8 @@ const SHARDS_SHOWN: usize = 50;
 
 impl Row for Run {
     const NONE: &str = "No runs.";
-    const FIELDS: &str = "id namespace job scheduled_at state reason count last_scheduled_at cause started_at ended_at \
-                          lateness_ms duration_ms shard_count shards_succeeded workers version by message";
+    const FIELDS: &str = "id namespace job scheduled_at last_scheduled_at count state reason cause started_at \
+                          ended_at lateness_ms duration_ms shard_count shards_succeeded workers message";
 
     fn table(runs: &[Run]) -> Table {
         let namespace = text::namespace_column(runs.iter().map(|run| &run.namespace));
@@ -88,7 +90,7 @@ pub fn details(run: &Run) -> String {
         |shard: &&Shard| shard.attempts.len() > 1 || matches!(&*shard.state, "failed" | "running");
     let few = run.shards.len() <= SHARDS_SHOWN;
     let shards: Vec<_> = run.shards.iter().filter(|shard| few || is_notable(shard)).collect();
-    let fences: std::collections::HashSet<_> =
+    let fences: HashSet<_> =
         shards.iter().flat_map(|shard| &shard.attempts).map(|attempt| attempt.fence).collect();
     let trace = run.trace.iter().filter(|entry| entry.fence.is_none_or(|fence| fences.contains(&fence))).map(
         |entry| {

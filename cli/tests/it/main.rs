@@ -1,3 +1,10 @@
 //! `schedctl` as a real process.
 
+mod apply;
+mod cluster;
+mod harness;
 mod import;
+mod jobs;
+mod offline;
+mod runs;
+mod terminal;
