@@ -2,13 +2,17 @@
 //! scrapes. No label holds a user's text: a million jobs make no more series than one.
 
 use std::fmt;
+use std::sync::Arc;
 
+use axum::Router;
 use axum::response::Response;
+use axum::routing::get;
+use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use sched_core::model::RunState;
+use sched_core::model::{Job, RunState};
 use sched_core::schedule::spread_offset;
 use sched_core::state::State;
 use sched_core::time::WallTime;
@@ -18,25 +22,31 @@ use crate::auth::Need;
 use crate::cluster::Figures;
 use crate::error::ApiError;
 use crate::history::{LATENESS_BOUNDS_MS, Tally};
-use crate::service::{Result, Session, is_failing};
+use crate::service::{Result, Service, Session, is_failing};
 
-pub async fn serve(session: Session) -> Result<Response> {
+pub fn routes() -> Router<Service> {
+    let reported = Arc::<Mutex<Tally>>::default();
+    Router::new().route("/metrics", get(move |session| serve(session, reported.clone())))
+}
+
+async fn serve(session: Session, reported: Arc<Mutex<Tally>>) -> Result<Response> {
+    let (cluster, history, now) = (session.service().cluster(), session.service().history(), session.now());
+    let (figures, mut totals, gaps) = (cluster.figures(), history.totals(), history.gaps().len());
     let state = session.clone().local().read(Need::View).await?;
     if !session.grant().token().namespaces.is_empty() {
-        return Err(ApiError::forbidden(
-            "metrics cover every namespace; use a viewer's token that is not limited",
-        ));
+        return Err(ApiError::forbidden("metrics cover every namespace; use a viewer's token that is not limited"));
     }
-    let (cluster, history, now) = (session.service().cluster(), session.service().history(), session.now());
-    let (figures, totals, gaps) = (cluster.figures(), history.totals(), history.gaps().len());
     let text = session.compute(move || {
+        // A monthly job's missed instant would otherwise not count until its range closed, a month later. A range
+        // that closes between the two readings is in neither, and a counter must not dip for that.
+        state.jobs().values().filter_map(Job::gap).for_each(|gap| totals.note(gap.verdict.state, gap.count));
+        let totals = {
+            let mut reported = reported.lock();
+            reported.raise_to(&totals);
+            reported.clone()
+        };
         let mut registry = Registry::default();
-        registry.register_collector(Box::new(Scrape {
-            census: Census::of(&state, now),
-            figures,
-            totals,
-            gaps,
-        }));
+        registry.register_collector(Box::new(Scrape { census: Census::of(&state, now), figures, totals, gaps }));
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;
         Ok(text)

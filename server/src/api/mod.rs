@@ -17,7 +17,6 @@ use axum::extract::{FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 
 use crate::cluster::Cluster;
 use crate::error::ApiError;
@@ -35,7 +34,7 @@ pub fn router(cluster: Cluster, history: History) -> Router {
         .merge(health::routes(service.cluster()))
         .merge(grpc::reflection(&service))
         .merge(console::routes(&service))
-        .route("/metrics", get(metrics::serve))
+        .merge(metrics::routes())
         .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_path)
         .with_state(service)

@@ -94,8 +94,11 @@ impl Store {
         for ((minute, namespace), tally) in batches.iter().flat_map(|batch| &batch.tallies) {
             let key = (*minute, &**namespace);
             let mut sum: Tally = tallies.get(key)?.map_or(Ok(Tally::default()), |sum| unpack(sum.value()))?;
-            // A peer's tally of a minute counts what this node saw of it too.
-            sum.combine(tally, if origin == Origin::Log { u64::saturating_add } else { u64::max });
+            match origin {
+                Origin::Log => sum.add(tally),
+                // A peer's tally of a minute counts what this node saw of it too.
+                Origin::Import => sum.raise_to(tally),
+            }
             tallies.insert(key, &pack(&sum)[..])?;
         }
         Ok(())

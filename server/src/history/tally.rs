@@ -41,7 +41,7 @@ impl Tally {
         Some(LATENESS_BOUNDS_MS[step.min(LATENESS_BOUNDS_MS.len() - 1)])
     }
 
-    pub(super) fn note(&mut self, state: RunState, count: u64) {
+    pub fn note(&mut self, state: RunState, count: u64) {
         let total = slot(&mut self.verdicts, state as usize);
         *total = total.saturating_add(count);
     }
@@ -56,7 +56,12 @@ impl Tally {
         self.combine(other, u64::saturating_add);
     }
 
-    pub(super) fn combine(&mut self, other: &Tally, both: fn(u64, u64) -> u64) {
+    /// Raises each count to the other's, where that is higher.
+    pub fn raise_to(&mut self, other: &Tally) {
+        self.combine(other, u64::max);
+    }
+
+    fn combine(&mut self, other: &Tally, both: fn(u64, u64) -> u64) {
         for (own, others) in [(&mut self.verdicts, &other.verdicts), (&mut self.lateness, &other.lateness)] {
             for (place, count) in others.iter().enumerate() {
                 let own = slot(own, place);

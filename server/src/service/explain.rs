@@ -17,7 +17,7 @@ use super::ledger::{Entry, Ledger};
 use super::present::{self, counted};
 use super::{Result, Session};
 use crate::auth::Need;
-use crate::history::{Change, ChangeKind, Filter};
+use crate::history::{Change, ChangeKind, Filter, View};
 
 /// A start is called late from this on.
 const NOTABLY_LATE_MS: u64 = 1000;
@@ -28,9 +28,12 @@ impl Session {
         let state = self.read(Need::View).await?;
         let (namespace, now) = (self.namespace(&request.namespace)?, self.now());
         self.query(move |view| {
-            let job = find_job(&state, &namespace, &request.name)?;
-            let inquiry =
-                Inquiry { ledger: Ledger { state: &state, view }, job, changes: view.changes(job.id)?, now };
+            let deleted = match state.job_named(&namespace, &request.name) {
+                None => last_deleted(view, &namespace, &request.name)?,
+                Some(_) => None,
+            };
+            let job = deleted.as_ref().map_or_else(|| find_job(&state, &namespace, &request.name), Ok)?;
+            let inquiry = Inquiry { ledger: Ledger { state: &state, view }, job, changes: view.changes(job.id)?, now };
             let explanation = match request.at.map(present::wall) {
                 Some(at) => inquiry.at(at)?,
                 None => inquiry.latest()?,
@@ -39,6 +42,14 @@ impl Session {
         })
         .await
     }
+}
+
+/// What is known of the latest job that had this name: its id and its last definition.
+fn last_deleted(view: &View, namespace: &str, name: &str) -> Result<Option<Job>> {
+    let Some(id) = view.deleted_named(namespace, name)?.into_iter().max() else { return Ok(None) };
+    let definition = view.changes(id)?.into_iter().rfind(|change| change.kind() == ChangeKind::Defined);
+    let spec = definition.map(|change| change.spec()).transpose()?;
+    Ok(spec.map(|spec| Job { id, spec: spec.into(), ..Job::default() }))
 }
 
 struct Inquiry<'a> {
@@ -60,6 +71,9 @@ fn verdict(at: WallTime, verdict: &str, sentence: String) -> proto::Explanation 
 impl<'a> Inquiry<'a> {
     fn latest(&self) -> Result<proto::Explanation> {
         let (job, name) = (self.job, &self.job.spec.name);
+        if let Some(deleted) = self.deleted_before(WallTime(i64::MAX)) {
+            return Ok(deleted);
+        }
         if let Some(pause) = job.pause() {
             let sentence = format!("{name} does not fire: {} paused it at {}.", pause.by, pause.at);
             return Ok(verdict(self.now, "paused", sentence));
@@ -131,6 +145,11 @@ impl<'a> Inquiry<'a> {
         self.changes.iter().rfind(|change| change.place.at < at && kinds.contains(&change.kind()))
     }
 
+    fn deleted_before(&self, at: WallTime) -> Option<proto::Explanation> {
+        let Change { name, by, place, .. } = self.last_before(at, &[ChangeKind::Deleted])?;
+        Some(verdict(place.at, "deleted", format!("{name} no longer fires: {by} deleted it at {}.", place.at)))
+    }
+
     fn spec_at(&self, at: WallTime) -> Result<JobSpec> {
         let then = self.last_before(at, &[ChangeKind::Defined]).map(Change::spec).transpose()?;
         Ok(then.unwrap_or_else(|| JobSpec::clone(&self.job.spec)))
@@ -191,6 +210,9 @@ impl<'a> Inquiry<'a> {
                 "not_scheduled",
                 format!("{name} did not exist at {at}; {} created it at {}.", first.by, first.place.at),
             );
+        }
+        if let Some(deleted) = self.deleted_before(at) {
+            return Ok(deleted);
         }
         let open_every_day = JobSpec { calendar: None, ..spec.clone() };
         if let Some(calendar) =

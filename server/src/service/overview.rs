@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use sched_core::model::{Job, RunState};
+use sched_core::model::{Gap, Job, RunState};
 use sched_core::time::{Span, WallTime};
 use sched_proto as proto;
 
@@ -24,10 +24,12 @@ impl Session {
             let mut overview =
                 proto::Overview { now: Some(present::time(now)), ..proto::Overview::default() };
             let (mut failing, mut upcoming) = (Least::default(), Least::default());
+            let mut growing = Vec::new();
             for job in
                 state.jobs().values().filter(|job| scope.0.is_empty() || scope.covers(&job.spec.namespace))
             {
                 overview.jobs += 1;
+                growing.extend(job.gap());
                 match (job.pause(), job.next_due) {
                     (Some(_), _) => overview.jobs_paused += 1,
                     (None, Some(due)) => upcoming.offer(due, job),
@@ -53,7 +55,7 @@ impl Session {
             }
             let namespaces = state.names().keys().filter(|namespace| grant.covers(namespace));
             Ok(proto::Overview {
-                periods: periods(view, &scope, request.minutes, now)?,
+                periods: periods(view, &scope, &growing, request.minutes, now)?,
                 failing: failing.jobs(),
                 upcoming: upcoming.jobs(),
                 namespaces: namespaces.map(|namespace| namespace.to_string()).collect(),
@@ -87,7 +89,8 @@ impl<'a, K: Ord> Least<'a, K> {
     }
 }
 
-fn periods(view: &View, scope: &Scope, minutes: u32, now: WallTime) -> Result<Vec<proto::Period>> {
+/// `growing` are the ranges that history does not have yet.
+fn periods(view: &View, scope: &Scope, growing: &[&Gap], minutes: u32, now: WallTime) -> Result<Vec<proto::Period>> {
     let minutes = if minutes == 0 { USUAL_MINUTES } else { minutes.min(MOST_MINUTES) };
     let minutes_each = minutes.div_ceil(PERIODS);
     let (count, length_ms) = (minutes.div_ceil(minutes_each), u64::from(minutes_each) * 60_000);
@@ -95,10 +98,17 @@ fn periods(view: &View, scope: &Scope, minutes: u32, now: WallTime) -> Result<Ve
     let last_start = WallTime(now.0 - now.0.rem_euclid(length_ms as i64));
     let first_start = last_start - Span::from_millis(length_ms * u64::from(count - 1));
     let mut tallies = vec![Tally::default(); count as usize];
+    let place = |time: WallTime| (time.since(first_start).as_millis() / length_ms) as usize;
     view.tallies(first_start, |minute, namespace, tally| {
-        let period = tallies.get_mut((minute.since(first_start).as_millis() / length_ms) as usize);
-        period.filter(|_| scope.covers(namespace)).into_iter().for_each(|period| period.add(tally));
+        if let Some(period) = tallies.get_mut(place(minute)).filter(|_| scope.covers(namespace)) {
+            period.add(tally);
+        }
     })?;
+    for gap in growing.iter().filter(|gap| gap.at >= first_start) {
+        if let Some(period) = tallies.get_mut(place(gap.at)) {
+            period.note(gap.verdict.state, gap.count);
+        }
+    }
     let period = |(index, tally): (u64, Tally)| proto::Period {
         start: Some(present::time(first_start + Span::from_millis(index * length_ms))),
         succeeded: tally.count(RunState::Succeeded),

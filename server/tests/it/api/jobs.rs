@@ -210,6 +210,10 @@ async fn why_gives_each_instant_its_verdict_in_a_sentence() {
     .await;
     api.post("/jobs/tick/resume", Value::Null).await;
     assert_says(&why("tick", &during.to_string()).await, "paused: tick has no run");
+
+    api.call(Method::DELETE, "/jobs/tick", Value::Null).await;
+    assert_says(&why("tick", "").await, "admin deleted it");
+    assert_says(&why("tick", text(&run["scheduled_at"])).await, "succeeded on helper");
 }
 
 #[tokio::test]

@@ -86,12 +86,15 @@ async fn metrics_and_the_overview_count_what_happened_and_the_docs_name_only_rea
         api.ended(api.trigger(job).await).await;
     }
 
+    api.apply("jobs: [{name: skips, every: 100ms, handler: none}]").await;
+    until("a range has begun", async || api.all("/runs?state=skipped", "runs").await.pop()).await;
+
     let request = api.client.get(format!("http://{}/metrics", api.address)).bearer_auth(&api.token);
     let metrics = request.send().await.unwrap().text().await.unwrap();
     for line in [
         r#"schedd_runs_total{state="succeeded"} 2"#,
         r#"schedd_runs_total{state="failed"} 1"#,
-        r#"schedd_open_runs{state="waiting"} 1"#,
+        r#"schedd_open_runs{state="waiting"} 3"#,
         r#"schedd_jobs{state="paused"} 1"#,
         r#"schedd_workers{state="active"} 1"#,
         r#"schedd_lateness_seconds_bucket{le="+Inf"} 0"#,
@@ -99,6 +102,7 @@ async fn metrics_and_the_overview_count_what_happened_and_the_docs_name_only_rea
     ] {
         assert!(metrics.lines().any(|own| own == line), "{line} is not in\n{metrics}");
     }
+    assert!(!metrics.contains(r#"{state="skipped"} 0"#), "a range counts while it still grows");
     let names = |text: &str| -> BTreeSet<String> {
         let words = text.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
         let stem = |word: &str| {
@@ -117,5 +121,6 @@ async fn metrics_and_the_overview_count_what_happened_and_the_docs_name_only_rea
         items(&overview["periods"]).iter().map(|period| period[state].as_u64().unwrap()).sum::<u64>()
     };
     assert_eq!((total("succeeded"), total("failed")), (2, 1));
-    assert_eq!([&overview["failing"][0]["name"], &overview["runs_waiting"]], [&json!("bad"), &json!(1)]);
+    assert!(total("skipped") > 0);
+    assert_eq!([&overview["failing"][0]["name"], &overview["runs_waiting"]], [&json!("bad"), &json!(3)]);
 }
