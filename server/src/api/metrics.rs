@@ -34,7 +34,9 @@ async fn serve(session: Session, reported: Arc<Mutex<Tally>>) -> Result<Response
     let (figures, mut totals, gaps) = (cluster.figures(), history.totals(), history.gaps().len());
     let state = session.clone().local().read(Need::View).await?;
     if !session.grant().token().namespaces.is_empty() {
-        return Err(ApiError::forbidden("metrics cover every namespace; use a viewer's token that is not limited"));
+        return Err(ApiError::forbidden(
+            "metrics cover every namespace; use a viewer's token that is not limited",
+        ));
     }
     let text = session.compute(move || {
         // A monthly job's missed instant would otherwise not count until its range closed, a month later. A range
@@ -46,7 +48,12 @@ async fn serve(session: Session, reported: Arc<Mutex<Tally>>) -> Result<Response
             reported.clone()
         };
         let mut registry = Registry::default();
-        registry.register_collector(Box::new(Scrape { census: Census::of(&state, now), figures, totals, gaps }));
+        registry.register_collector(Box::new(Scrape {
+            census: Census::of(&state, now),
+            figures,
+            totals,
+            gaps,
+        }));
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;
         Ok(text)

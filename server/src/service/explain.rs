@@ -33,7 +33,8 @@ impl Session {
                 Some(_) => None,
             };
             let job = deleted.as_ref().map_or_else(|| find_job(&state, &namespace, &request.name), Ok)?;
-            let inquiry = Inquiry { ledger: Ledger { state: &state, view }, job, changes: view.changes(job.id)?, now };
+            let inquiry =
+                Inquiry { ledger: Ledger { state: &state, view }, job, changes: view.changes(job.id)?, now };
             let explanation = match request.at.map(present::wall) {
                 Some(at) => inquiry.at(at)?,
                 None => inquiry.latest()?,
@@ -147,7 +148,11 @@ impl<'a> Inquiry<'a> {
 
     fn deleted_before(&self, at: WallTime) -> Option<proto::Explanation> {
         let Change { name, by, place, .. } = self.last_before(at, &[ChangeKind::Deleted])?;
-        Some(verdict(place.at, "deleted", format!("{name} no longer fires: {by} deleted it at {}.", place.at)))
+        Some(verdict(
+            place.at,
+            "deleted",
+            format!("{name} no longer fires: {by} deleted it at {}.", place.at),
+        ))
     }
 
     fn spec_at(&self, at: WallTime) -> Result<JobSpec> {

@@ -90,7 +90,13 @@ impl<'a, K: Ord> Least<'a, K> {
 }
 
 /// `growing` are the ranges that history does not have yet.
-fn periods(view: &View, scope: &Scope, growing: &[&Gap], minutes: u32, now: WallTime) -> Result<Vec<proto::Period>> {
+fn periods(
+    view: &View,
+    scope: &Scope,
+    growing: &[&Gap],
+    minutes: u32,
+    now: WallTime,
+) -> Result<Vec<proto::Period>> {
     let minutes = if minutes == 0 { USUAL_MINUTES } else { minutes.min(MOST_MINUTES) };
     let minutes_each = minutes.div_ceil(PERIODS);
     let (count, length_ms) = (minutes.div_ceil(minutes_each), u64::from(minutes_each) * 60_000);

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod api;
 mod backup;
 #[cfg(feature = "faults")]
 mod clocks;

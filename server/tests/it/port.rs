@@ -8,14 +8,7 @@ use sched_proto::peer::peers_client::PeersClient;
 use sched_proto::{Empty, ListJobsRequest};
 use tonic::Code;
 
-use crate::harness::{Cluster, Witness, bearing, until};
-
-fn http(ca: Option<&str>) -> reqwest::Client {
-    #[expect(deprecated, reason = "it is the provider that tonic is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let roots = ca.map(|ca| reqwest::Certificate::from_pem(ca.as_bytes()).unwrap());
-    reqwest::Client::builder().no_proxy().tls_certs_only(roots).build().unwrap()
-}
+use crate::harness::{Cluster, Witness, bearing, http, until};
 
 #[tokio::test]
 async fn a_follower_redirects_a_caller_that_can_reach_the_leader_and_proxies_any_other() {

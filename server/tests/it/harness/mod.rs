@@ -73,6 +73,14 @@ pub fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }
 
+/// An HTTP client that trusts only this CA.
+pub fn http(ca: Option<&str>) -> reqwest::Client {
+    #[expect(deprecated, reason = "it is the provider that tonic is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let roots = ca.map(|ca| reqwest::Certificate::from_pem(ca.as_bytes()).unwrap());
+    reqwest::Client::builder().no_proxy().tls_certs_only(roots).build().unwrap()
+}
+
 /// A request with a token.
 pub fn bearing<T>(token: &str, message: T) -> tonic::Request<T> {
     let mut request = tonic::Request::new(message);
