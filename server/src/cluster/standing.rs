@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::member::{Cluster, Route, Standing};
 use crate::halt::{disk_failure, halt};
-use crate::raft::{LeaderId, NodeId, Types};
+use crate::raft::{LeaderId, NodeId, Types, quorum_silence};
 
 /// Silence for this many election timeouts means that the quorum is lost, and not merely slow.
 const PATIENCE: u32 = 4;
@@ -73,11 +73,8 @@ impl Cluster {
     fn judge(&self, view: &RaftServerMetrics<Types>, since_vote: Duration, is_leading: bool) -> Standing {
         let (heartbeat, election) = (self.0.config.heartbeat(), self.0.config.election());
         let (leader, silence, route) = if view.state == ServerState::Leader && view.vote.committed {
-            let is_alone = view.membership_config.voter_ids().eq([self.id()]);
-            let acknowledged = self.0.raft.metrics().borrow_watched().last_quorum_acked;
-            let silence =
-                if is_alone { Duration::ZERO } else { acknowledged.map_or(since_vote, |at| at.elapsed()) };
-            // Raft takes no write after an election timeout of silence, so from then on a call had better wait.
+            let silence = quorum_silence(&self.0.raft.metrics().borrow_watched()).unwrap_or(since_vote);
+            // A call that waits can still be told that nothing was done, and one that is taken cannot.
             (Some(self.id()), silence, (is_leading && silence < election).then_some(Route::Here))
         } else {
             let leader = view.current_leader.filter(|&leader| leader != self.id());

@@ -99,8 +99,8 @@ impl Cluster {
         {
             tracing::info!("stopping without a successor: {error}");
         }
-        let pause = self.0.leader.pause().await;
-        std::mem::forget(pause);
+        // This pause is never lifted.
+        std::mem::forget(self.0.leader.pause().await);
         self.0.stopping.cancel();
     }
 

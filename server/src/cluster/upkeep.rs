@@ -1,5 +1,6 @@
 //! What a node does by itself, for as long as it runs.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use openraft::LogIdOptionExt;
@@ -13,7 +14,7 @@ use super::error::ClusterError;
 use super::member::{Cluster, FEATURE_LEVEL_KEY, check_feature_level, number_in, number_setting};
 use super::survey::{PROBE_WAIT, Survey};
 use crate::halt::{REPLACE, halt};
-use crate::raft::Command;
+use crate::raft::{Command, NodeId};
 
 const SURVEY_EVERY: Duration = Duration::from_millis(500);
 /// While the clock is not trusted, nothing fires here, so peers are asked more often.
@@ -27,22 +28,11 @@ impl Cluster {
     pub(super) async fn keep_surveying(&self) {
         // The leader's duties may wait long for a quorum, and the clock guard must not go hungry meanwhile.
         let mut duties = JoinSet::new();
-        let mut was_trusted = true;
+        let mut troubles = BTreeMap::new();
         loop {
             let survey = self.survey(PROBE_WAIT).await;
             self.check_self(&survey);
-            let (trusted, is_heard) = (self.now().trusted, survey.reports().count() >= survey.majority());
-            if is_heard
-                && survey.is_voter(self.id())
-                && std::mem::replace(&mut was_trusted, trusted) != trusted
-            {
-                let verdict = if trusted {
-                    "is trusted again"
-                } else {
-                    "has leapt or is out of line: it fires nothing"
-                };
-                tracing::warn!("this node's clock {verdict}");
-            }
+            self.log_changes(&survey, &mut troubles);
             duties.try_join_next();
             if duties.is_empty() && self.0.raft.is_leader() {
                 duties.spawn(self.clone().do_leaders_duties(survey));
@@ -51,6 +41,24 @@ impl Cluster {
             sleep(DOUBT_EVERY).await;
             while began.elapsed() < SURVEY_EVERY && self.now().trusted {
                 sleep(DOUBT_EVERY).await;
+            }
+        }
+    }
+
+    /// Says once when a peer stops answering or this node's clock falls into doubt, and once when that is over.
+    fn log_changes(&self, survey: &Survey, troubles: &mut BTreeMap<NodeId, bool>) {
+        let is_heard = survey.is_voter(self.id()) && survey.reports().count() >= survey.majority();
+        for (&id, answer) in &survey.answers {
+            let is_own = id == self.id();
+            let is_troubled = if is_own { !self.now().trusted } else { answer.is_err() };
+            if (is_own && !is_heard) || troubles.insert(id, is_troubled).unwrap_or(false) == is_troubled {
+                continue;
+            }
+            match answer {
+                Err(why) => tracing::warn!("node {id} does not answer: {why}"),
+                Ok(_) if !is_own => tracing::info!("node {id} answers"),
+                Ok(_) if is_troubled => tracing::warn!("this node's clock is in doubt, so it fires nothing"),
+                Ok(_) => tracing::info!("this node's clock is trusted"),
             }
         }
     }

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use axum::http::{HeaderMap, header};
-use jiff::tz::TimeZone;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use sched_core::job::{Zone, parse_time};
 use sched_core::schedule::Language;

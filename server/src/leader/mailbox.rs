@@ -17,7 +17,7 @@ const QUEUED_BYTES: usize = 16 << 20;
 /// What the smallest message counts for.
 const MESSAGE_BYTES: usize = 1 << 10;
 /// A worker with this many orders unread has stopped reading, and loses its stream.
-const UNREAD_ORDERS: usize = 4096;
+const UNREAD_ORDERS: usize = 1024;
 
 /// The reply, or `None` if the planner never saw the call. If it is dropped, the outcome is unknown.
 pub type Answer = oneshot::Sender<Option<Reply>>;

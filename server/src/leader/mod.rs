@@ -13,7 +13,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sched_core::state::State;
 use tokio::runtime::Handle;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use mailbox::{Delivery, Ended, Mailbox, Message, Stream};
@@ -97,7 +97,14 @@ impl Leader {
     async fn lead(&self, leader: LeaderId, lost: impl Future<Output = ()>, retire: impl Future<Output = ()>) {
         let Leader { raft, machine, clock, commits, .. } = self;
         let (raft, machine, clock, commits) = (raft.clone(), machine.clone(), clock.clone(), commits.clone());
-        let proposer = Proposer { raft, runtime: Handle::current(), machine, clock, commits, leader };
+        let (queue, writes) = mpsc::unbounded_channel();
+        let proposer = Proposer { raft, runtime: Handle::current(), machine, clock, commits, queue };
+        let lost = async {
+            tokio::select! {
+                () = lost => {}
+                _ = proposer::write_in_turn(&self.raft, leader, writes) => {}
+            }
+        };
         let (mut lost, mut retire) = (std::pin::pin!(lost), std::pin::pin!(retire));
         let state = tokio::select! {
             biased;

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use openraft::async_runtime::WatchReceiver;
 use openraft::raft::ClientWriteResult;
 use openraft::{LinearizerOption, ReadPolicy};
 use parking_lot::Mutex;
 use sched_core::event::Batch;
 use sched_core::state::State;
 use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::clock::Clock;
 use crate::raft::machine::Machine;
-use crate::raft::{Callback, Command, LeaderId, Proposal, Raft, Types};
+use crate::raft::{Callback, Command, LeaderId, Proposal, Raft, Types, quorum_silence};
 
 /// Passes once a quorum has answered something sent after the check began. Checks that overlap share heartbeats.
 pub fn quorum_check() -> LinearizerOption {
@@ -26,6 +28,9 @@ pub struct Commits {
     pub time: Duration,
 }
 
+/// A batch, and who hears whether `apply` accepted it.
+pub struct Write(Proposal, Box<dyn FnOnce(bool) + Send>);
+
 #[derive(Clone)]
 pub struct Proposer {
     pub raft: Raft,
@@ -33,22 +38,23 @@ pub struct Proposer {
     pub machine: Machine,
     pub clock: Clock,
     pub commits: Arc<Mutex<Commits>>,
-    pub leader: LeaderId,
+    pub queue: mpsc::UnboundedSender<Write>,
 }
 
 impl Proposer {
     /// Commits a new epoch's first batch, and gives the state just after it.
     pub async fn open_epoch(&self) -> Option<State> {
         let batch = self.machine.state().new_epoch();
-        let (done, accepted) = tokio::sync::oneshot::channel();
-        self.write(batch.clone(), move |accepted| _ = done.send(accepted)).await;
+        let (done, accepted) = oneshot::channel();
+        self.propose(batch.clone(), move |accepted| _ = done.send(accepted));
         let state = accepted.await.ok()?.then(|| self.machine.state())?;
         (state.counters().epoch == batch.epoch).then_some(state)
     }
 
     /// Queues the batch behind those proposed before. `done` hears whether `apply` accepted it.
     pub fn propose(&self, batch: Arc<Batch>, done: impl FnOnce(bool) + Send + 'static) {
-        self.runtime.block_on(self.write(batch, done));
+        // The queue is gone only when the epoch is over.
+        let _ = self.queue.send(Write(Proposal::new(batch), Box::new(done)));
     }
 
     /// `done` hears whether this epoch was still the cluster's at some moment after the call.
@@ -68,13 +74,35 @@ impl Proposer {
         commits.count += batches;
         commits.time += time * batches as u32;
     }
+}
 
-    async fn write(&self, batch: Arc<Batch>, done: impl FnOnce(bool) + Send + 'static) {
-        let responder = Callback(Box::new(|result: ClientWriteResult<Types>| {
-            done(result.is_ok_and(|written| written.data));
+/// Hands the queued batches to Raft, in order, for as long as Raft runs.
+///
+/// openraft refuses a write unless a quorum has answered within an election timeout, and one refusal ends the epoch.
+/// On a slow disk that would be every other write, and the cluster would spend its time opening epochs. So a batch
+/// waits here until Raft will take it. The planner's own congestion bounds the queue.
+pub async fn write_in_turn(
+    raft: &Raft,
+    leader: LeaderId,
+    mut queue: mpsc::UnboundedReceiver<Write>,
+) -> Option<()> {
+    let safe_silence = Duration::from_millis(raft.config().election_timeout_max) * 9 / 10;
+    let mut metrics = raft.metrics();
+    loop {
+        let Write(proposal, done) = queue.recv().await?;
+        while quorum_silence(&metrics.borrow_and_update()).is_none_or(|silence| silence > safe_silence) {
+            metrics.changed().await.ok()?;
+        }
+        let responder = Callback(Box::new(move |result: ClientWriteResult<Types>| {
+            let accepted = result.as_ref().is_ok_and(|written| written.data);
+            if !accepted {
+                tracing::info!(
+                    "a batch was not applied: {}",
+                    result.map_or_else(|why| why.to_string(), |_| "it came too late".into())
+                );
+            }
+            done(accepted);
         }));
-        // This fails only when Raft has stopped, and then the node does.
-        let command = Command::Batch(Proposal::new(batch));
-        let _ = self.raft.write(command).responder(responder).with_leader(self.leader).await;
+        raft.write(Command::Batch(proposal)).responder(responder).with_leader(leader).await.ok()?;
     }
 }

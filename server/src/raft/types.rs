@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use openraft::type_config::alias;
+use openraft::{Instant, RaftMetrics};
 use parking_lot::Mutex;
 use prost::Message;
 use sched_core::event::Batch;
@@ -83,6 +85,14 @@ impl fmt::Debug for Proposal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "batch of {} bytes", self.bytes.len())
     }
+}
+
+/// How long ago a quorum last answered this leader, if it ever has.
+pub fn quorum_silence(metrics: &RaftMetrics<Types>) -> Option<Duration> {
+    if metrics.membership_config.voter_ids().eq([metrics.id]) {
+        return Some(Duration::ZERO);
+    }
+    metrics.last_quorum_acked.map(|at| at.elapsed())
 }
 
 /// Hears how a write ended, on whichever thread ended it.

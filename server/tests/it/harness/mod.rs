@@ -24,6 +24,9 @@ pub use witness::Witness;
 /// Generous, because the machine may be busy. No test asserts speed.
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
+/// A busy machine can starve a debug build for longer than the usual election timeout.
+const PATIENT_ELECTION_MS: i64 = 1500;
+
 /// Asks until there is an answer, and fails the test if none comes.
 pub async fn until<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
     let began = Instant::now();
@@ -111,12 +114,10 @@ impl Cluster {
         let nodes = addresses.values().flat_map(|address| ["--node", address]);
         let output = schedd().args(command).arg(dir.path()).args(nodes).args(flags).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Cluster {
-            dir,
-            founding: String::from_utf8(output.stdout).unwrap(),
-            addresses,
-            running: BTreeMap::new(),
-        }
+        let founding = String::from_utf8(output.stdout).unwrap();
+        let mut cluster = Cluster { dir, founding, addresses, running: BTreeMap::new() };
+        cluster.set_all("election_ms", PATIENT_ELECTION_MS);
+        cluster
     }
 
     pub fn ids(&self) -> Vec<u64> {
