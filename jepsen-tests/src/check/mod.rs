@@ -81,12 +81,11 @@ pub struct Report {
 pub fn check(evidence: &Evidence) -> Report {
     let (facts, mut findings) = (Facts::new(evidence), Findings::default());
     let coverage = coverage(evidence);
-    // Against no history at all, everything would look lost.
-    if evidence.histories.iter().any(|history| history.runs.is_some()) {
-        for (name, check) in INVARIANTS {
-            findings.invariant = name;
-            check(&facts, &mut findings);
-        }
+    // Against no history at all everything would look lost, but processes that ended by themselves still count.
+    let has_history = evidence.histories.iter().any(|history| history.runs.is_some());
+    for (name, check) in INVARIANTS.into_iter().filter(|(name, _)| has_history || *name == "liveness") {
+        findings.invariant = name;
+        check(&facts, &mut findings);
     }
     let Findings { violations, mut doubts, exceptions, .. } = findings;
     let silent = evidence.histories.iter().filter(|history| history.runs.is_none());

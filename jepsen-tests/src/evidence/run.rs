@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Ms;
 
+/// More than a job has in any trial. Only a clock that was years ahead makes a longer range.
+const INSTANTS: u64 = 1_000_000;
+
 /// A run, or a range of instants that had none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -128,7 +131,7 @@ impl Run {
     pub fn instants(&self) -> impl Iterator<Item = Ms> + use<> {
         let (first, (last, count)) = (self.instant, self.range.unwrap_or((self.instant, 1)));
         let spaces = (count as Ms - 1).max(1);
-        (0..count as Ms).map(move |nth| first + (last - first) * nth / spaces)
+        (0..count.min(INSTANTS) as Ms).map(move |nth| first + (last - first) / spaces * nth)
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = (&Shard, &Attempt)> {

@@ -30,7 +30,8 @@ use crate::workload::Workload;
 /// Runs the workload under these faults for so many seconds, and then lets the cluster heal and finish.
 pub async fn run(options: Options, seconds: u32, kinds: &[FaultKind]) -> Result<Evidence> {
     let (seed, rig) = (options.seed, Rig::start(options).await?);
-    let mut workload = Workload::new(seed, 5, now());
+    // An `at` that has passed is refused, so those of the first jobs lie beyond any delay in creating them.
+    let mut workload = Workload::new(seed, 5, now() + rig::PATIENCE);
     rig.put(workload.jobs()).await?;
     let until = now() + Ms::from(seconds) * 1000;
     let (least, ()) = tokio::join!(rig.torment(seed, until, kinds), rig.operate(&mut workload, until));

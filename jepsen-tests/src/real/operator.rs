@@ -1,6 +1,6 @@
 //! The operator's calls, through the admin client, each recorded from its first try to its last.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use sched_client::{Admin, AdminError};
@@ -26,8 +26,10 @@ impl Rig {
     /// Creates the jobs with one apply.
     pub async fn put(&self, jobs: &[Definition]) -> Result<()> {
         let (began, admin) = (now(), self.admin.with_request_id(format!("put-{}", jobs[0].work.tag)));
-        let reply = within(PATIENCE, async || admin.apply(apply(jobs, None)).await.ok()).await;
-        ensure!(reply.is_some_and(|reply| reply.created as usize == jobs.len()), "the jobs were not created");
+        let is_answer = |reply: &Result<_, _>| matches!(reply, Ok(_) | Err(AdminError::Refused { .. }));
+        let reply = within(PATIENCE, async || Some(admin.apply(apply(jobs, None)).await).filter(is_answer)).await;
+        let created = reply.context("the cluster did not answer")??.created;
+        ensure!(created as usize == jobs.len(), "only {created} of the jobs were created");
         let calls = &mut self.evidence().calls;
         for job in jobs {
             let operation = Operation::Put { definition: job.clone().into(), expect_version: None };

@@ -24,7 +24,7 @@ use super::proxy::{Host, Network};
 use super::recorder::Recorder;
 use super::rows;
 use super::watch::Watch;
-use crate::evidence::{Evidence, History, Ms, Operation, Setup};
+use crate::evidence::{Evidence, Fault, FaultKind, History, Ms, Operation, Setup};
 
 /// The time in which the cluster must do what is due, once no fault is in force.
 pub const RECOVERY: Ms = 6000;
@@ -115,6 +115,13 @@ impl Rig {
 
     /// Sends the worker SIGKILL or SIGTERM, and once it has ended starts another. Says whether it exited with 0.
     pub async fn end_worker(&self, name: &str, signal: Signal) -> Result<bool> {
+        let fault = Fault { worker: Some(name.into()), ..Fault::new(FaultKind::StopWorker, now()) };
+        let is_clean = self.replace_worker(name, signal).await?;
+        self.evidence().faults.push(Fault { until: now(), ..fault });
+        Ok(is_clean)
+    }
+
+    pub(super) async fn replace_worker(&self, name: &str, signal: Signal) -> Result<bool> {
         let index = self.fleet().seat_of(name).context("the worker is not running")?;
         if let Some(seat) = &mut self.fleet().seats[index] {
             seat.may_stop = seat.process.signal(signal);
@@ -128,6 +135,7 @@ impl Rig {
     /// Kills every process, and starts the nodes from the same folders at new addresses. Gives the addresses that
     /// the cluster lists once it has learnt of them all.
     pub async fn relocate(&mut self) -> Result<Vec<String>> {
+        let fault = Fault::new(FaultKind::KillAll, now());
         (0..SEATS.len()).for_each(|seat| self.watch.recorder.end_worker(seat));
         self.cluster().places.iter_mut().for_each(|place| place.process = None);
         self.cluster().network = Network::new();
@@ -135,6 +143,7 @@ impl Rig {
         let new = self.cluster().endpoints(Host::Redirected)?;
         self.admin = admin;
         self.start_all().await?;
+        self.evidence().faults.push(Fault { until: now(), ..fault });
         let listed = async || {
             let listed: Vec<String> = self.watch.status(0).await?.nodes.into_iter().map(|node| node.address).collect();
             listed.iter().all(|address| new.contains(address)).then_some(listed)

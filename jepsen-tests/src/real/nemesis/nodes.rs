@@ -6,9 +6,10 @@ use rustix::process::Signal;
 use sched_proto::{AddNodeRequest, RemoveNodeRequest, TransferLeaderRequest};
 
 use super::Strike;
+use crate::evidence::Fault;
 use crate::evidence::FaultKind::*;
 use crate::real::cluster::LAST_ID;
-use crate::real::process::{sleep, within};
+use crate::real::process::{now, sleep, within};
 use crate::real::proxy::{Host, Target};
 use crate::real::rig::{PATIENCE, Rig};
 
@@ -92,6 +93,21 @@ impl Rig {
             let is_settled = async || self.watch.status(place).await.is_some() || self.cluster().places[place].process.is_none();
             within(PATIENCE, async || is_settled().await.then_some(())).await;
         }
+        Ok(())
+    }
+
+    /// The place of the node that leads.
+    pub async fn leader(&self) -> Result<usize> {
+        self.watch.leader(PATIENCE).await.context("no node leads")
+    }
+
+    /// Kills the node in this place at this very moment, and starts it again once another leads.
+    pub async fn bounce(&self, place: usize) -> Result<()> {
+        let fault = Fault::new(KillLeader, now());
+        self.kill(&[place]);
+        self.leader().await?;
+        self.restart(&[place]).await?;
+        self.evidence().faults.push(Fault { until: now(), ..fault });
         Ok(())
     }
 

@@ -24,7 +24,7 @@ impl Strike<'_> {
                 Ok(self.impose(change).await)
             }
             StopWorker => {
-                let clean = self.rig.end_worker(&name, Signal::TERM).await?;
+                let clean = self.rig.replace_worker(&name, Signal::TERM).await?;
                 Ok(Some(format!("it exited {}", if clean { "with 0" } else { "with work unfinished" })))
             }
             FreezeWorker => Ok(self.freeze(seat).await),
