@@ -9,13 +9,10 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Parser, ValueEnum};
 use jepsen_tests::check::{Report, Verdict, check};
-use jepsen_tests::evidence::{Evidence, FaultKind};
+use jepsen_tests::evidence::{Evidence, Family, FaultKind};
 use jepsen_tests::real::{self, Binaries, Options};
 use jepsen_tests::{sim, timeline};
 use tokio::signal::unix::{SignalKind, signal};
-
-/// The simulation stops after this many seeds have failed.
-const FAILURES_SHOWN: usize = 5;
 
 #[derive(Parser)]
 #[command(about = "Shows that schedd keeps its promises under faults")]
@@ -29,6 +26,9 @@ enum Command {
         seed: u64,
         #[arg(long, default_value_t = 1)]
         seeds: u64,
+        /// Stops once this many seeds have failed.
+        #[arg(long, default_value_t = 5)]
+        failures: usize,
         /// Where the evidence of a failed seed, or of a single one, is saved.
         #[arg(long, default_value = "target/trials")]
         out: PathBuf,
@@ -72,7 +72,7 @@ fn main() -> Result<ExitCode> {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(real::worker::work(&brief))?;
             true
         }
-        Command::Sim { seed, seeds, out } => simulate(seed, seeds, &out)?,
+        Command::Sim { seed, seeds, failures, out } => simulate(seed, seeds, failures, &out)?,
         Command::Check { evidence: path } => {
             let evidence = Evidence::load(&path)?;
             let report = check(&evidence);
@@ -112,18 +112,22 @@ async fn run(Trial { seed, seconds, nodes, disks, faults, schedd, out }: Trial) 
     Ok(report.verdict() == Verdict::Valid)
 }
 
-/// For each kind of fault, how many were proven of how many there were.
+/// For each kind of fault, how many were proven of how many there were, and how much the machine added.
 fn tally(evidence: &Evidence) -> String {
     let mut counts: BTreeMap<FaultKind, (u32, u32)> = BTreeMap::new();
-    for fault in &evidence.faults {
+    let (slow, injected): (Vec<_>, Vec<_>) = evidence.faults.iter().partition(|fault| fault.kind.family() == Family::Machine);
+    for fault in injected {
         let (proven, all) = counts.entry(fault.kind).or_default();
-        (*proven, *all) = (*proven + u32::from(fault.proof.is_some() || fault.kind == FaultKind::Stall), *all + 1);
+        (*proven, *all) = (*proven + u32::from(fault.proof.is_some()), *all + 1);
     }
     let counts: Vec<String> = counts.iter().map(|(kind, (proven, all))| format!("{} {proven}/{all}", kind.name())).collect();
-    format!("faults with proof: {}", counts.join(", "))
+    let seconds = (evidence.setup.began..evidence.setup.ended).step_by(1000);
+    let slow = seconds.clone().filter(|at| slow.iter().any(|fault| fault.overlaps(*at, *at))).count();
+    let machine = format!("a process was kept waiting, which excuses lateness, in {slow} s of {}", seconds.count());
+    format!("faults with proof: {}\n{machine}", counts.join(", "))
 }
 
-fn simulate(first: u64, seeds: u64, out: &Path) -> Result<bool> {
+fn simulate(first: u64, seeds: u64, most_failures: usize, out: &Path) -> Result<bool> {
     let (began, mut totals, mut done, mut failures) = (Instant::now(), [("", 0); 5], 0, 0);
     for seed in first..first.saturating_add(seeds) {
         let evidence = catch_unwind(|| sim::simulate(seed)).ok();
@@ -141,7 +145,7 @@ fn simulate(first: u64, seeds: u64, out: &Path) -> Result<bool> {
         if failed {
             println!("seed {seed} failed; replay it with: cargo run -p jepsen-tests -- sim --seed {seed}\n");
         }
-        if failures == FAILURES_SHOWN {
+        if failures == most_failures {
             break;
         }
     }

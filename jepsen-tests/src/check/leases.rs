@@ -2,7 +2,7 @@
 
 use super::facts::Facts;
 use super::findings::Findings;
-use crate::evidence::{Attempt, Family, Fault, FaultKind, Outcome, Worker};
+use crate::evidence::{Attempt, Family, Fault, Outcome, Worker};
 
 pub fn check(facts: &Facts, findings: &mut Findings) {
     for (run, shard) in facts.runs.iter().flat_map(|run| run.shards.iter().map(move |shard| (run, shard))) {
@@ -27,7 +27,7 @@ fn has_cause(facts: &Facts, worker: &Worker, attempt: &Attempt) -> bool {
     let ended = attempt.ended.unwrap_or_default();
     let (skew, recovery) = (facts.skew(ended), facts.evidence.setup.recovery);
     let cuts_off = |fault: &Fault| {
-        let is_general = fault.kind.family() == Family::Network || fault.kind == FaultKind::Stall;
+        let is_general = matches!(fault.kind.family(), Family::Network | Family::Machine);
         is_general || fault.worker.as_ref() == Some(&worker.name)
     };
     if worker.exited.is_some_and(|exited| exited <= ended + skew) {

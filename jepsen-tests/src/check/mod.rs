@@ -35,7 +35,7 @@ use std::fmt;
 use self::facts::Facts;
 use self::findings::Findings;
 pub use self::findings::Violation;
-use crate::evidence::{Coverage, Evidence, FaultKind};
+use crate::evidence::{Coverage, Evidence, Family};
 
 type Invariant = (&'static str, fn(&Facts, &mut Findings));
 
@@ -98,7 +98,7 @@ pub fn check(evidence: &Evidence) -> Report {
 
 fn coverage(evidence: &Evidence) -> Coverage {
     let runs = evidence.runs();
-    let injected = evidence.faults.iter().filter(|fault| fault.kind != FaultKind::Stall);
+    let injected = evidence.faults.iter().filter(|fault| fault.kind.family() != Family::Machine);
     Coverage {
         runs: runs.iter().filter(|run| run.range.is_none()).count() as u64,
         leader_changes: evidence.leaders.windows(2).filter(|pair| pair[0].node != pair[1].node).count() as u64,
@@ -152,7 +152,7 @@ impl fmt::Display for Report {
 mod tests {
     use super::example::example;
     use super::*;
-    use crate::evidence::Fault;
+    use crate::evidence::{Fault, FaultKind};
 
     #[test]
     fn too_little_seen_or_a_silent_node_is_inconclusive() {

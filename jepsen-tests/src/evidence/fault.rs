@@ -80,9 +80,12 @@ pub enum FaultKind {
     /// A node is added, and another removed.
     Membership,
 
-    /// Not injected: the machine itself kept a process or the disk waiting.
+    /// Not injected: a worker, or the harness with its proxies and its sink, did not run.
     #[value(skip)]
     Stall,
+    /// Not injected: the machine kept a node waiting for a processor or for the disk.
+    #[value(skip)]
+    Overload,
 }
 
 impl FaultKind {
@@ -98,7 +101,7 @@ impl FaultKind {
                 Family::Worker
             }
             SnapshotThenLead | TransferLeader | Membership => Family::Operations,
-            Stall => Family::Machine,
+            Stall | Overload => Family::Machine,
         }
     }
 
@@ -108,7 +111,7 @@ impl FaultKind {
     }
 
     pub fn name(self) -> String {
-        self.to_possible_value().map_or("stall".into(), |value| value.get_name().into())
+        serde_json::json!(self).as_str().unwrap_or_default().into()
     }
 }
 

@@ -73,6 +73,16 @@ impl Process {
         self.exit_status().is_none() && kill_process(Pid::from_child(&self.child), signal).is_ok()
     }
 
+    /// How long its threads have been ready to run and not running, in all.
+    pub fn time_waited(&self) -> Ms {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).into_iter().flatten().flatten();
+        let waited = |thread: std::fs::DirEntry| {
+            let figures = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            figures.split(' ').nth(1)?.parse::<Ms>().ok()
+        };
+        threads.filter_map(waited).sum::<Ms>() / 1_000_000
+    }
+
     pub fn last_words(&self) -> String {
         let log = std::fs::read_to_string(&self.log).unwrap_or_default();
         log.lines().next_back().unwrap_or_default().into()

@@ -69,7 +69,10 @@ impl Rig {
         rig.tasks.spawn(watch.recorder.clone().listen(listener));
         rig.tasks.spawn(watch.clone().keep_timing_self());
         rig.tasks.spawn(watch.clone().keep_timing_disk(rig.scratch.path().join("sync")));
-        (0..=nodes).for_each(|place| drop(rig.tasks.spawn(watch.clone().keep_polling(place))));
+        for place in 0..=nodes {
+            rig.tasks.spawn(watch.clone().keep_polling(place));
+            rig.tasks.spawn(watch.clone().keep_timing_node(place));
+        }
         rig.start_all().await?;
         Ok(rig)
     }

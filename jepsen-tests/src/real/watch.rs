@@ -18,7 +18,7 @@ use super::process::{Process, next_stall, now, sleep, within};
 use super::recorder::Recorder;
 use crate::evidence::{Crash, Digest, Fault, FaultKind, Leader, Ms};
 
-/// A sync that takes longer than this is a stall.
+/// A sync that takes longer than this is the machine's doing.
 const SLOW_SYNC: Ms = 200;
 
 pub struct Watch {
@@ -102,7 +102,7 @@ impl Watch {
     pub async fn keep_timing_self(self: Arc<Self>) {
         loop {
             let (from, until) = next_stall().await;
-            self.note_stall(from, until);
+            self.note(FaultKind::Stall, from, until);
         }
     }
 
@@ -114,12 +114,31 @@ impl Watch {
             sleep(100).await;
             let _ = tokio::task::spawn_blocking(move || file.write_all_at(&[0], 0).and(file.sync_all())).await;
             if now() - from > 100 + SLOW_SYNC {
-                self.note_stall(from, now());
+                self.note(FaultKind::Overload, from, now());
             }
         }
     }
 
-    fn note_stall(&self, from: Ms, until: Ms) {
-        self.recorder.evidence.lock().faults.push(Fault { until, ..Fault::new(FaultKind::Stall, from) });
+    /// Notes when a node's threads, taken together, wait for a processor all of the time. A light task such as the
+    /// harness's own timer is still served promptly then, so it cannot tell.
+    pub async fn keep_timing_node(self: Arc<Self>, place: usize) {
+        let waited = || self.cluster.lock().places[place].process.as_ref().map(Process::time_waited);
+        let (mut from, mut before) = (now(), waited());
+        loop {
+            sleep(500).await;
+            let (until, after) = (now(), waited());
+            if after.is_some_and(|after| after - before.unwrap_or(0) > until - from) {
+                self.note(FaultKind::Overload, from, until);
+            }
+            (from, before) = (until, after);
+        }
+    }
+
+    fn note(&self, kind: FaultKind, from: Ms, until: Ms) {
+        let faults = &mut self.recorder.evidence.lock().faults;
+        match faults.iter_mut().rfind(|fault| fault.kind == kind && fault.worker.is_none()) {
+            Some(last) if last.overlaps(from, until) => (last.from, last.until) = (last.from.min(from), until),
+            _ => faults.push(Fault { until, ..Fault::new(kind, from) }),
+        }
     }
 }

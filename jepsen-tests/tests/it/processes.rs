@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use jepsen_tests::check::{Verdict, check};
 use jepsen_tests::evidence::{
-    Answer, Definition, Ending, Evidence, FaultKind, Handler, Ms, Operation, Outcome, Schedule, Work,
+    Answer, Definition, Ending, Evidence, Family, FaultKind, Handler, Ms, Operation, Outcome, Schedule, Work,
 };
 use jepsen_tests::real::{Binaries, Options, Rig, now};
 use rustix::process::Signal;
@@ -87,7 +87,7 @@ async fn each_shard_runs_once_though_leaders_and_then_all_nodes_are_killed() -> 
     fires_again(&rig).await?;
     let evidence = finish(rig).await?;
     // Default policies pass over instants only if the machine is so slow that a run outlasts two, or a restart 10 s.
-    let was_slow = evidence.faults.iter().any(|fault| fault.kind == FaultKind::Stall || fault.until - fault.from > 8000);
+    let was_slow = evidence.faults.iter().any(|fault| fault.kind.family() == Family::Machine || fault.until - fault.from > 8000);
     assert_exactly_once(&evidence, &jobs, was_slow);
     assert!(evidence.leaders.len() >= 5, "{:?}", evidence.leaders);
     Ok(())
