@@ -14,6 +14,9 @@ use jepsen_tests::real::{self, Binaries, Options};
 use jepsen_tests::{sim, timeline};
 use tokio::signal::unix::{SignalKind, signal};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(about = "Shows that schedd keeps its promises under faults")]
 enum Command {

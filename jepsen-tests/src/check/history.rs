@@ -51,11 +51,13 @@ fn ended_alike(facts: &Facts, attempt: &Attempt, handler: &Handler) -> bool {
     handler.ended.is_some_and(|(at, ending)| ending == expected && attempt.ended >= Some(at - facts.skew(at)))
 }
 
-/// A worker that lives on resends a success until it is heard, and with no successor it counts.
+/// A worker that lives on resends a success until it is heard, and with no successor it counts, unless its run
+/// has been cancelled. A run that was retried by hand no longer shows whether it had been.
 fn is_success_dropped(facts: &Facts, run: &Run, attempt: &Attempt, handler: &Handler) -> bool {
     (attempt.outcome, run.reason, handler.ending()) == (Outcome::Lost, Some(Reason::Lost), Some(Ending::Succeeded))
         && facts.workers.get(&*handler.worker).is_some_and(|worker| worker.exited.is_none())
         && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Delete)
+        && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Retry { run: run.id })
 }
 
 fn follows_from(seen: &Run, last: &Run) -> bool {
@@ -70,7 +72,7 @@ fn follows_from(seen: &Run, last: &Run) -> bool {
 #[cfg(test)]
 mod tests {
     use crate::check::example::{passes, trips};
-    use crate::evidence::{Evidence, History, State};
+    use crate::evidence::{Evidence, FaultKind, History, Outcome, Reason, State};
 
     #[test]
     fn every_handler_is_in_history() {
@@ -89,6 +91,20 @@ mod tests {
         };
         trips("history", reopened(0));
         passes(reopened(1));
+    }
+
+    #[test]
+    fn a_live_workers_late_success_is_not_dropped() {
+        let lost = |exited| {
+            move |evidence: &mut Evidence| {
+                evidence.fault(FaultKind::FreezeWorker, 3050, 6000);
+                (evidence.definition().failover, evidence.workers[0].exited) = (false, exited);
+                (evidence.run(3).state, evidence.run(3).reason) = (State::Failed, Some(Reason::Lost));
+                evidence.attempt(30).outcome = Outcome::Lost;
+            }
+        };
+        trips("history", lost(None));
+        passes(lost(Some(3115)));
     }
 
     #[test]
