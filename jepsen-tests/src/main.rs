@@ -72,7 +72,10 @@ fn main() -> Result<ExitCode> {
     let valid = match Command::parse() {
         Command::Run(trial) => run(trial)?,
         Command::Worker { brief } => {
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(real::worker::work(&brief))?;
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(real::worker::work(&brief))?;
             true
         }
         Command::Sim { seed, seeds, failures, out } => simulate(seed, seeds, failures, &out)?,
@@ -95,9 +98,11 @@ async fn run(Trial { seed, seconds, nodes, disks, faults, schedd, out }: Trial) 
         None => Binaries::build(&harness)?,
     };
     let is_possible = |kind: &FaultKind| disks || !kind.needs_disks();
-    let kinds = faults.unwrap_or_else(|| FaultKind::value_variants().iter().copied().filter(is_possible).collect());
+    let kinds =
+        faults.unwrap_or_else(|| FaultKind::value_variants().iter().copied().filter(is_possible).collect());
     ensure!(kinds.iter().all(is_possible), "faults of a node's own disk need --disks, and root");
-    let (nodes, logs) = (nodes.map_or(3 + 2 * (seed % 2) as usize, usize::from), out.join(format!("run-{seed}")));
+    let (nodes, logs) =
+        (nodes.map_or(3 + 2 * (seed % 2) as usize, usize::from), out.join(format!("run-{seed}")));
     if logs.exists() {
         std::fs::remove_dir_all(&logs)?;
     }
@@ -118,15 +123,18 @@ async fn run(Trial { seed, seconds, nodes, disks, faults, schedd, out }: Trial) 
 /// For each kind of fault, how many were proven of how many there were, and how much the machine added.
 fn tally(evidence: &Evidence) -> String {
     let mut counts: BTreeMap<FaultKind, (u32, u32)> = BTreeMap::new();
-    let (slow, injected): (Vec<_>, Vec<_>) = evidence.faults.iter().partition(|fault| fault.kind.family() == Family::Machine);
+    let (slow, injected): (Vec<_>, Vec<_>) =
+        evidence.faults.iter().partition(|fault| fault.kind.family() == Family::Machine);
     for fault in injected {
         let (proven, all) = counts.entry(fault.kind).or_default();
         (*proven, *all) = (*proven + u32::from(fault.proof.is_some()), *all + 1);
     }
-    let counts: Vec<String> = counts.iter().map(|(kind, (proven, all))| format!("{} {proven}/{all}", kind.name())).collect();
+    let counts: Vec<String> =
+        counts.iter().map(|(kind, (proven, all))| format!("{} {proven}/{all}", kind.name())).collect();
     let seconds = (evidence.setup.began..evidence.setup.ended).step_by(1000);
     let slow = seconds.clone().filter(|at| slow.iter().any(|fault| fault.overlaps(*at, *at))).count();
-    let machine = format!("a process was kept waiting, which excuses lateness, in {slow} s of {}", seconds.count());
+    let machine =
+        format!("a process was kept waiting, which excuses lateness, in {slow} s of {}", seconds.count());
     format!("faults with proof: {}\n{machine}", counts.join(", "))
 }
 
@@ -169,6 +177,7 @@ fn keep(evidence: &Evidence, report: &Report, folder: &Path) -> Result<()> {
 }
 
 fn draw(evidence: &Evidence, report: &Report, beside: &Path) -> Result<()> {
-    let title = format!("seed {}, {}", evidence.setup.seed, report.to_string().lines().last().unwrap_or_default());
+    let title =
+        format!("seed {}, {}", evidence.setup.seed, report.to_string().lines().last().unwrap_or_default());
     Ok(std::fs::write(beside.with_file_name("timeline.svg"), timeline::draw(evidence, &title))?)
 }

@@ -98,7 +98,10 @@ impl Picture<'_> {
     fn lateness(&self, floor: Ms) -> Markup {
         let mut starts: HashMap<u64, Ms> = HashMap::new();
         for handler in &self.evidence.handlers {
-            starts.entry(handler.run).and_modify(|at| *at = handler.started.min(*at)).or_insert(handler.started);
+            starts
+                .entry(handler.run)
+                .and_modify(|at| *at = handler.started.min(*at))
+                .or_insert(handler.started);
         }
         let y = |late: Ms| floor - ((late.clamp(1, 100_000) as f64).log10() * DECADE as f64) as Ms;
         html! {

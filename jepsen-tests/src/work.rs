@@ -25,7 +25,11 @@ pub struct Plan {
 impl Plan {
     pub fn new(work: Work, fence: u64) -> Plan {
         let mut dice = Dice::seed_from_u64(work.tag << 32 ^ fence);
-        let length = if dice.random_ratio(work.hangs, 100) { HANG } else { dice.random_range(work.length / 2..=work.length) };
+        let length = if dice.random_ratio(work.hangs, 100) {
+            HANG
+        } else {
+            dice.random_range(work.length / 2..=work.length)
+        };
         let pieces = work.checkpoints + 1;
         Plan {
             pieces,

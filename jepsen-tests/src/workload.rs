@@ -38,7 +38,11 @@ pub struct Workload {
 impl Workload {
     pub fn new(seed: u64, free_jobs: usize, now: Ms) -> Workload {
         let mut workload = Workload { dice: Dice::seed_from_u64(!seed), jobs: Vec::new(), tags: 1 };
-        let steady = Definition::new(STEADY, Schedule::Cron(1), Work { tag: 1, length: 600, checkpoints: 2, ..Work::default() });
+        let steady = Definition::new(
+            STEADY,
+            Schedule::Cron(1),
+            Work { tag: 1, length: 600, checkpoints: 2, ..Work::default() },
+        );
         workload.jobs.push(Definition { shards: Some(3), ..steady });
         for name in PARENTS {
             let job = workload.draw(name, now);
@@ -78,7 +82,8 @@ impl Workload {
             _ => Vec::new(),
         };
         if let Some(Run { id, job, ended, .. }) = fit.choose(&mut self.dice) {
-            let operation = if ended.is_none() { Operation::Cancel { run: *id } } else { Operation::Retry { run: *id } };
+            let operation =
+                if ended.is_none() { Operation::Cancel { run: *id } } else { Operation::Retry { run: *id } };
             return (job.clone(), operation);
         }
         let index = self.dice.random_range(1..self.jobs.len());
@@ -97,7 +102,8 @@ impl Workload {
 
     fn edit(&mut self, index: usize, is_free: bool, now: Ms) -> Operation {
         let old = self.jobs[index].clone();
-        let mut job = Definition { parents: old.parents, any_parent: old.any_parent, ..self.draw(&old.name, now) };
+        let mut job =
+            Definition { parents: old.parents, any_parent: old.any_parent, ..self.draw(&old.name, now) };
         if !is_free || self.dice.random_bool(0.4) {
             job.schedule = old.schedule;
         }
@@ -123,7 +129,8 @@ impl Workload {
             4..7 => Schedule::Cron(self.pick(&[1, 2, 5])),
             _ => Schedule::Every(self.pick(&[250, 500, 1000, 1000, 3000])),
         };
-        let overlap = self.pick(&[Overlap::Queue, Overlap::Queue, Overlap::Skip, Overlap::Replace, Overlap::Allow]);
+        let overlap =
+            self.pick(&[Overlap::Queue, Overlap::Queue, Overlap::Skip, Overlap::Replace, Overlap::Allow]);
         let timeout = self.pick(&[None, None, Some(600), Some(3000)]);
         let shards = self.pick(&[Some(1), Some(1), Some(1), Some(2), Some(4), None]);
         let misfires = [Misfire::Once, Misfire::Skip, Misfire::All, Misfire::IfTime];
@@ -132,12 +139,20 @@ impl Workload {
             spread: self.pick(&[0, 0, 0, 0, 700]),
             steps: self.pick(&[1, 1, 1, 2, 3]),
             shards,
-            route: if shards.is_some() && self.dice.random_bool(0.6) { self.pick(&ROUTES) } else { Route::Balanced },
+            route: if shards.is_some() && self.dice.random_bool(0.6) {
+                self.pick(&ROUTES)
+            } else {
+                Route::Balanced
+            },
             rare: self.dice.random_bool(0.1),
             special: self.dice.random_bool(0.15),
             priority: self.pick(&[0, 0, 5]),
             overlap,
-            max_runs: if matches!(overlap, Overlap::Queue | Overlap::Allow) { self.pick(&[1, 2, 2, 4]) } else { 1 },
+            max_runs: if matches!(overlap, Overlap::Queue | Overlap::Allow) {
+                self.pick(&[1, 2, 2, 4])
+            } else {
+                1
+            },
             misfire: self.pick(&misfires[..if timeout.is_some() { 4 } else { 3 }]),
             misfire_after: self.pick(&[800, 2000, 10_000]),
             start_within: self.pick(&[None, None, None, Some(1500)]),

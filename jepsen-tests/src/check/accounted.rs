@@ -78,7 +78,14 @@ mod tests {
                 let child = Definition::new("child", Schedule::Manual, Work { tag: 2, ..Work::default() });
                 let definition = Definition { parents: vec!["tick".into()], ..child }.into();
                 let (job, operation) = ("child".into(), Operation::Put { definition, expect_version: None });
-                evidence.calls.push(Call { id: 9, job, operation, began, ended: began, answer: Answer::Created });
+                evidence.calls.push(Call {
+                    id: 9,
+                    job,
+                    operation,
+                    began,
+                    ended: began,
+                    answer: Answer::Created,
+                });
             }
         };
         trips("accounted", child_from(3100));

@@ -20,7 +20,9 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
     }
     let mut handlers: Vec<&Handler> = facts.evidence.handlers.iter().collect();
     handlers.sort_by_key(|handler| handler.started);
-    let is_rare = |handler: &Handler| facts.definitions_by_tag.get(&handler.tag).is_some_and(|definition| definition.rare);
+    let is_rare = |handler: &Handler| {
+        facts.definitions_by_tag.get(&handler.tag).is_some_and(|definition| definition.rare)
+    };
     let mut running: BTreeMap<&str, Vec<&Handler>> = BTreeMap::new();
     for handler in handlers {
         let Some(worker) = facts.workers.get(&*handler.worker) else { continue };

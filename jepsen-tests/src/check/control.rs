@@ -10,7 +10,9 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
             Some(Misfit::Calls(calls)) => {
                 findings.broken(format!("no order of the calls on {name} explains the last answer"), calls);
             }
-            Some(Misfit::TooManyWorlds) => findings.doubts.push(format!("{name} has too many unknown calls to search")),
+            Some(Misfit::TooManyWorlds) => {
+                findings.doubts.push(format!("{name} has too many unknown calls to search"))
+            }
             None => {}
         }
     }
@@ -52,7 +54,11 @@ mod tests {
             move |evidence: &mut Evidence| {
                 let mut definition = Box::new(evidence.definition().clone());
                 definition.work.tag = 2;
-                evidence.call(4000, Operation::Put { definition, expect_version: Some(version) }, Answer::Changed);
+                evidence.call(
+                    4000,
+                    Operation::Put { definition, expect_version: Some(version) },
+                    Answer::Changed,
+                );
             }
         };
         trips("control", expecting(2));

@@ -12,7 +12,9 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
     for write in facts.evidence.writes.iter().filter(|write| write.receipt == Receipt::Applied) {
         by_key.insert(&write.key, write);
         match facts.handlers_by_fence.get(&write.fence) {
-            Some(handler) => effects.entry((handler.run, handler.step, handler.shard)).or_default().push(write),
+            Some(handler) => {
+                effects.entry((handler.run, handler.step, handler.shard)).or_default().push(write)
+            }
             None => findings.broken("an effect came from no handler", write),
         }
     }
@@ -20,9 +22,15 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
         for (shard, attempt) in run.attempts().filter(|(_, attempt)| attempt.outcome == Outcome::Succeeded) {
             let effects = effects.remove(&(run.id, shard.step, shard.shard)).unwrap_or_default();
             // A job that is deleted and made again shares its keys, and so its effects, with its former self.
-            let has_effect = facts.handlers_by_fence.get(&attempt.fence).is_some_and(|handler| by_key.contains_key(&*handler.key));
+            let has_effect = facts
+                .handlers_by_fence
+                .get(&attempt.fence)
+                .is_some_and(|handler| by_key.contains_key(&*handler.key));
             if effects.len() > 1 || !has_effect {
-                findings.broken(format!("a shard of run {} had {} effects", run.id, effects.len()), (attempt, effects));
+                findings.broken(
+                    format!("a shard of run {} had {} effects", run.id, effects.len()),
+                    (attempt, effects),
+                );
             }
         }
     }

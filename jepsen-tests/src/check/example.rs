@@ -15,7 +15,11 @@ pub fn example() -> Evidence {
         histories: vec![History { node: 1, runs: Some(Vec::new()) }],
         ..Evidence::default()
     };
-    evidence.call(100, Operation::Put { definition: definition.into(), expect_version: None }, Answer::Created);
+    evidence.call(
+        100,
+        Operation::Put { definition: definition.into(), expect_version: None },
+        Answer::Created,
+    );
     evidence.call(3500, Operation::Pause, Answer::Changed);
     (1..=3).for_each(|id| evidence.add_run(id, id as Ms * 1000));
     evidence
@@ -48,7 +52,9 @@ impl Evidence {
     }
 
     pub(super) fn definition(&mut self) -> &mut Definition {
-        let Operation::Put { definition, .. } = &mut self.calls[0].operation else { panic!("it comes first") };
+        let Operation::Put { definition, .. } = &mut self.calls[0].operation else {
+            panic!("it comes first")
+        };
         definition
     }
 
@@ -75,7 +81,16 @@ impl Evidence {
 
     pub(super) fn add_run(&mut self, id: u64, instant: Ms) {
         let (job, shards) = ("tick".into(), vec![Shard::default()]);
-        self.rows().push(Run { id, job, job_id: 1, version: 1, instant, opened: instant, shards, ..Run::default() });
+        self.rows().push(Run {
+            id,
+            job,
+            job_id: 1,
+            version: 1,
+            instant,
+            opened: instant,
+            shards,
+            ..Run::default()
+        });
         self.succeed(id, id * 10, "a", instant, Cause::Scheduled);
     }
 
@@ -84,7 +99,15 @@ impl Evidence {
         let (run, ended, key) = (self.run(id), Some(started + 120), format!("key-{id}"));
         (run.state, run.ended) = (State::Succeeded, ended);
         let (outcome, instant, attempts) = (Outcome::Succeeded, run.instant, &mut run.shards[0].attempts);
-        attempts.push(Attempt { fence, worker: worker.into(), cause, outcome, expired: false, started, ended });
+        attempts.push(Attempt {
+            fence,
+            worker: worker.into(),
+            cause,
+            outcome,
+            expired: false,
+            started,
+            ended,
+        });
         let attempt = attempts.len() as u32;
         self.writes.retain(|write| write.key != key);
         self.writes.push(Write { at: started + 100, key: key.clone(), fence, receipt: Receipt::Applied });
@@ -114,14 +137,23 @@ impl Evidence {
         let run = self.run(id).clone();
         self.remove_run(id);
         let (range, reason, shards) = (Some((run.instant, 1)), Some(reason), Vec::new());
-        self.rows().push_mut(Run { range, state, reason, opened: decided, ended: Some(decided), shards, ..run })
+        self.rows().push_mut(Run {
+            range,
+            state,
+            reason,
+            opened: decided,
+            ended: Some(decided),
+            shards,
+            ..run
+        })
     }
 
     /// The worker `a` is cut off in run 3 and stops its handler at 4.6 s. The shard moves to `b`, with fence 31.
     pub(super) fn fail_over(&mut self, at: Ms) {
         self.fault(FaultKind::IsolateLeader, 3050, 6000);
         let handler = self.handler(30);
-        (handler.renewed, handler.cancelled, handler.ended) = (Some(3000), Some(4600), Some((4600, Ending::Interrupted)));
+        (handler.renewed, handler.cancelled, handler.ended) =
+            (Some(3000), Some(4600), Some((4600, Ending::Interrupted)));
         let attempt = self.attempt(30);
         (attempt.outcome, attempt.expired, attempt.ended) = (Outcome::Lost, true, Some(at));
         self.succeed(3, 31, "b", at, Cause::Failover);

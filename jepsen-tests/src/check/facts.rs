@@ -66,12 +66,15 @@ impl<'a> Facts<'a> {
 
     fn phases_of(&self, job: &JobFacts) -> Result<Vec<Phase>, Misfit> {
         let pauses = self.pauses_by_timeout(job);
-        let mut steps: Vec<Step> = pauses.iter().map(|call| Step { call, deadline: Some(call.ended) }).collect();
+        let mut steps: Vec<Step> =
+            pauses.iter().map(|call| Step { call, deadline: Some(call.ended) }).collect();
         for &call in &job.calls {
             match (&call.operation, &call.answer) {
                 (Operation::Publish | Operation::Cancel { .. } | Operation::Retry { .. }, _) => {}
                 (Operation::Get | Operation::Trigger, Answer::Unknown) | (_, Answer::Refused(_)) => {}
-                (_, answer) => steps.push(Step { call, deadline: (*answer != Answer::Unknown).then_some(call.ended) }),
+                (_, answer) => {
+                    steps.push(Step { call, deadline: (*answer != Answer::Unknown).then_some(call.ended) })
+                }
             }
         }
         register::phases(&steps)
@@ -120,7 +123,8 @@ impl<'a> Facts<'a> {
     /// Whether the job surely existed, was not paused, and had a definition like this, throughout.
     pub fn was_active(&self, job: &str, from: Ms, until: Ms, like: impl Fn(&Definition) -> bool) -> bool {
         let mut states = self.states(job, from, until).peekable();
-        states.peek().is_some() && states.all(|job| job.is_some_and(|job| !job.paused && like(self.definition(job))))
+        states.peek().is_some()
+            && states.all(|job| job.is_some_and(|job| !job.paused && like(self.definition(job))))
     }
 
     /// The job's instants, with their definition, for which it was surely active.
@@ -137,10 +141,13 @@ impl<'a> Facts<'a> {
 
     /// The definition that the run has, if its handlers or its version leave no doubt.
     pub fn definition_of(&self, run: &Run) -> Option<&'a Definition> {
-        if let Some(handler) = run.attempts().find_map(|(_, attempt)| self.handlers_by_fence.get(&attempt.fence)) {
+        if let Some(handler) =
+            run.attempts().find_map(|(_, attempt)| self.handlers_by_fence.get(&attempt.fence))
+        {
             return self.definitions_by_tag.get(&handler.tag).copied();
         }
-        let mut jobs = self.states(&run.job, run.opened, run.opened).flatten().filter(|job| job.version == run.version);
+        let mut jobs =
+            self.states(&run.job, run.opened, run.opened).flatten().filter(|job| job.version == run.version);
         let first = jobs.next()?;
         jobs.all(|other| other.tag == first.tag).then(|| self.definition(first))
     }

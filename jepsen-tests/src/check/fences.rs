@@ -25,9 +25,13 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
         }
         let shard = (handler.run, handler.step, handler.shard);
         if let Some(other) = by_shard.insert(shard, handler)
-            && (other.key != handler.key || other.fence.cmp(&handler.fence) != other.attempt.cmp(&handler.attempt))
+            && (other.key != handler.key
+                || other.fence.cmp(&handler.fence) != other.attempt.cmp(&handler.attempt))
         {
-            findings.broken("two attempts at a shard differ in key, or in the order of their fences", (other, handler));
+            findings.broken(
+                "two attempts at a shard differ in key, or in the order of their fences",
+                (other, handler),
+            );
         }
         // A job that is deleted and made again is another job with the same keys.
         let job = facts.runs_by_id.get(&handler.run).map(|run| run.job_id);
@@ -55,7 +59,8 @@ mod tests {
             move |evidence: &mut Evidence| {
                 evidence.fail_over(5100);
                 evidence.handler(31).key = key.into();
-                (evidence.attempt(31).fence, evidence.handler(31).fence, evidence.writes[2].fence) = (fence, fence, fence);
+                (evidence.attempt(31).fence, evidence.handler(31).fence, evidence.writes[2].fence) =
+                    (fence, fence, fence);
             }
         };
         trips("fences", successor(29, "key-3"));

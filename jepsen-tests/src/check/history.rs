@@ -8,7 +8,10 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
     for handler in &facts.evidence.handlers {
         let run = facts.runs_by_id.get(&handler.run);
         if !run.is_some_and(|run| tells_of(facts, run, handler)) {
-            findings.broken(format!("history does not match the handler of fence {}", handler.fence), (handler, run));
+            findings.broken(
+                format!("history does not match the handler of fence {}", handler.fence),
+                (handler, run),
+            );
         }
     }
     for (_, attempt) in facts.runs.iter().flat_map(Run::attempts) {
@@ -25,8 +28,13 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
     }
     for history in &facts.evidence.histories {
         let Some(runs) = &history.runs else { continue };
-        if let Some(index) = (0..runs.len().max(facts.runs.len())).find(|&index| runs.get(index) != facts.runs.get(index)) {
-            findings.broken(format!("node {} has another history", history.node), (facts.runs.get(index), runs.get(index)));
+        if let Some(index) =
+            (0..runs.len().max(facts.runs.len())).find(|&index| runs.get(index) != facts.runs.get(index))
+        {
+            findings.broken(
+                format!("node {} has another history", history.node),
+                (facts.runs.get(index), runs.get(index)),
+            );
         }
     }
 }
@@ -35,7 +43,8 @@ fn tells_of(facts: &Facts, run: &Run, handler: &Handler) -> bool {
     let shard = run.shards.iter().find(|shard| (shard.step, shard.shard) == (handler.step, handler.shard));
     let attempts = shard.map_or(&[][..], |shard| &shard.attempts);
     let Some(attempt) = attempts.get((handler.attempt as usize).wrapping_sub(1)) else { return false };
-    (&run.job, run.instant, attempt.fence, &attempt.worker) == (&handler.job, handler.instant, handler.fence, &handler.worker)
+    (&run.job, run.instant, attempt.fence, &attempt.worker)
+        == (&handler.job, handler.instant, handler.fence, &handler.worker)
         && attempt.started <= handler.started + facts.skew(handler.started)
         && attempt.ended.is_none_or(|ended| ended <= facts.evidence.setup.ended)
         && ended_alike(facts, attempt, handler)
@@ -54,16 +63,20 @@ fn ended_alike(facts: &Facts, attempt: &Attempt, handler: &Handler) -> bool {
 /// A worker that lives on resends a success until it is heard, and with no successor it counts, unless its run
 /// has been cancelled. A run that was retried by hand no longer shows whether it had been.
 fn is_success_dropped(facts: &Facts, run: &Run, attempt: &Attempt, handler: &Handler) -> bool {
-    (attempt.outcome, run.reason, handler.ending()) == (Outcome::Lost, Some(Reason::Lost), Some(Ending::Succeeded))
+    (attempt.outcome, run.reason, handler.ending())
+        == (Outcome::Lost, Some(Reason::Lost), Some(Ending::Succeeded))
         && facts.workers.get(&*handler.worker).is_some_and(|worker| worker.exited.is_none())
         && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Delete)
         && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Retry { run: run.id })
 }
 
 fn follows_from(seen: &Run, last: &Run) -> bool {
-    let is_same_run = (&seen.job, seen.job_id, seen.instant, seen.cause) == (&last.job, last.job_id, last.instant, last.cause);
+    let is_same_run = (&seen.job, seen.job_id, seen.instant, seen.cause)
+        == (&last.job, last.job_id, last.instant, last.cause);
     match seen.range {
-        Some(_) => is_same_run && (seen.state, seen.reason) == (last.state, last.reason) && seen.range <= last.range,
+        Some(_) => {
+            is_same_run && (seen.state, seen.reason) == (last.state, last.reason) && seen.range <= last.range
+        }
         None if seen.ended.is_some() && seen.reopened == last.reopened => seen == last,
         None => is_same_run && seen.reopened <= last.reopened,
     }
@@ -77,7 +90,9 @@ mod tests {
     #[test]
     fn every_handler_is_in_history() {
         trips("history", |evidence| evidence.handler(20).worker = "b".into());
-        passes(|evidence| (evidence.handler(20).worker, evidence.attempt(20).worker) = ("b".into(), "b".into()));
+        passes(|evidence| {
+            (evidence.handler(20).worker, evidence.attempt(20).worker) = ("b".into(), "b".into())
+        });
     }
 
     #[test]

@@ -16,25 +16,32 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
                 let names_blocker = run.blocked_by.and_then(|id| facts.runs_by_id.get(&id));
                 let definitions: Vec<_> = definitions.collect();
                 let was_full = |at| definitions.iter().any(|definition| was_full(facts, run, definition, at));
-                names_blocker.is_some_and(|blocker| blocker.job_id == run.job_id) && run.instants().all(was_full)
+                names_blocker.is_some_and(|blocker| blocker.job_id == run.job_id)
+                    && run.instants().all(was_full)
             }
             (State::Skipped, Some(Reason::Paused)) => {
                 facts.states(&run.job, decided, decided).flatten().any(|job| job.paused)
             }
             (State::Missed, Some(Reason::Misfire)) => {
-                definitions.any(|definition| is_misfire(run, definition, decided)) && was_held_up(facts, run, decided)
+                definitions.any(|definition| is_misfire(run, definition, decided))
+                    && was_held_up(facts, run, decided)
             }
             (State::Missed, Some(Reason::NotStarted)) => facts.definition_of(run).is_none_or(|definition| {
                 let due = if run.is_scheduled() { run.instant } else { run.opened };
-                let late = definition.start_within.is_some_and(|within| decided + facts.skew(decided) >= due + within);
+                let late = definition
+                    .start_within
+                    .is_some_and(|within| decided + facts.skew(decided) >= due + within);
                 late && run.attempts().next().is_none()
             }),
             (State::Cancelled, Some(Reason::Requested)) => {
                 facts.was_asked(&run.job, decided, &Operation::Cancel { run: run.id })
             }
-            (State::Cancelled, Some(Reason::JobDeleted)) => facts.was_asked(&run.job, decided, &Operation::Delete),
+            (State::Cancelled, Some(Reason::JobDeleted)) => {
+                facts.was_asked(&run.job, decided, &Operation::Delete)
+            }
             (State::Cancelled, Some(Reason::Replaced)) => {
-                let is_newer = |other: &&Run| other.id > run.id && other.is_scheduled() && other.range.is_none();
+                let is_newer =
+                    |other: &&Run| other.id > run.id && other.is_scheduled() && other.range.is_none();
                 definitions.any(|definition| definition.overlap == Overlap::Replace)
                     && facts.jobs[&*run.job].runs.iter().any(is_newer)
             }
@@ -42,7 +49,8 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
             _ => true,
         };
         if !justified {
-            findings.broken(format!("nothing gave cause for the verdict on run {} of {}", run.id, run.job), run);
+            findings
+                .broken(format!("nothing gave cause for the verdict on run {} of {}", run.id, run.job), run);
         }
     }
 }
@@ -63,7 +71,9 @@ fn is_misfire(range: &Run, definition: &Definition, decided: Ms) -> bool {
     match definition.misfire {
         Misfire::All => false,
         Misfire::Skip => is_late(last),
-        Misfire::Once => is_late(range.instant) && definition.schedule.instants(last + 1, decided).next().is_some(),
+        Misfire::Once => {
+            is_late(range.instant) && definition.schedule.instants(last + 1, decided).next().is_some()
+        }
         Misfire::IfTime => is_late(range.instant),
     }
 }

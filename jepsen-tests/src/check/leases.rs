@@ -7,17 +7,29 @@ use crate::evidence::{Attempt, Family, Fault, Outcome, Worker};
 pub fn check(facts: &Facts, findings: &mut Findings) {
     for (run, shard) in facts.runs.iter().flat_map(|run| run.shards.iter().map(move |shard| (run, shard))) {
         for (index, attempt) in shard.attempts.iter().enumerate() {
-            let (Some(worker), Some(ended)) = (facts.workers.get(&*attempt.worker), attempt.ended) else { continue };
+            let (Some(worker), Some(ended)) = (facts.workers.get(&*attempt.worker), attempt.ended) else {
+                continue;
+            };
             if !has_cause(facts, worker, attempt) {
-                findings.broken(format!("fence {} was lost though {} was healthy", attempt.fence, worker.name), run);
+                findings.broken(
+                    format!("fence {} was lost though {} was healthy", attempt.fence, worker.name),
+                    run,
+                );
             }
             let Some(handler) = facts.handlers_by_fence.get(&attempt.fence) else { continue };
-            let successor = shard.attempts.get(index + 1).and_then(|next| facts.handlers_by_fence.get(&next.fence));
+            let successor =
+                shard.attempts.get(index + 1).and_then(|next| facts.handlers_by_fence.get(&next.fence));
             let moved = successor.map_or(i64::MAX, |next| next.started).min(ended + facts.skew(ended));
             // A worker may give an attempt up sooner itself, by ending it or by calling it abandoned.
-            let given_up = handler.ended.is_some_and(|(at, _)| at <= moved) || attempt.outcome == Outcome::Abandoned;
-            if (attempt.expired || !given_up) && handler.renewed.is_some_and(|sent| moved < sent + worker.lease) {
-                findings.broken(format!("fence {} lost its shard within its lease", attempt.fence), (handler, attempt, successor));
+            let given_up =
+                handler.ended.is_some_and(|(at, _)| at <= moved) || attempt.outcome == Outcome::Abandoned;
+            if (attempt.expired || !given_up)
+                && handler.renewed.is_some_and(|sent| moved < sent + worker.lease)
+            {
+                findings.broken(
+                    format!("fence {} lost its shard within its lease", attempt.fence),
+                    (handler, attempt, successor),
+                );
             }
         }
     }
@@ -36,7 +48,8 @@ fn has_cause(facts: &Facts, worker: &Worker, attempt: &Attempt) -> bool {
         facts.faults(ended - skew - worker.lease - recovery, ended + skew).any(cuts_off)
     } else {
         // The worker gave it up, as it must when no leader answers for most of a lease.
-        attempt.outcome != Outcome::Lost || facts.faults(attempt.started - skew - worker.lease, ended + skew).next().is_some()
+        attempt.outcome != Outcome::Lost
+            || facts.faults(attempt.started - skew - worker.lease, ended + skew).next().is_some()
     }
 }
 

@@ -31,13 +31,15 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
 fn check_firing(facts: &Facts, name: &str, job: &JobFacts, findings: &mut Findings) {
     let runs = job.runs.iter().filter(|run| run.is_scheduled());
     // A range says only when its last instant was decided.
-    let verdicts: HashMap<Ms, &Run> = runs.map(|run| (run.range.map_or(run.instant, |(last, _)| last), *run)).collect();
+    let verdicts: HashMap<Ms, &Run> =
+        runs.map(|run| (run.range.map_or(run.instant, |(last, _)| last), *run)).collect();
     for (instant, definition) in facts.due_instants(name) {
         let Some(run) = verdicts.get(&instant) else { continue };
         let deadline = facts.calm_for(facts.evidence.setup.recovery, instant + definition.spread);
         let waits_its_turn = |definition: &Definition| definition.misfire == Misfire::All;
         if run.opened > deadline && !facts.definitions(name, instant, run.opened).any(waits_its_turn) {
-            findings.broken(format!("{name} fired {} ms late with no fault in force", run.opened - instant), run);
+            findings
+                .broken(format!("{name} fired {} ms late with no fault in force", run.opened - instant), run);
         }
     }
 }
@@ -48,8 +50,12 @@ fn check_delay(facts: &Facts, name: &str, job: &JobFacts, findings: &mut Finding
         let (Some(ended), Some(definition)) = (run.ended, facts.definition_of(run)) else { continue };
         let Schedule::Delay(delay) = definition.schedule else { continue };
         let deadline = facts.calm_for(facts.evidence.setup.recovery, ended + delay + definition.spread);
-        let goes_on = |next: &&Run| next.id != run.id && next.opened <= deadline && (next.id > run.id || next.ended > run.ended);
-        if facts.was_active(name, ended, deadline, |other| other == definition) && !job.runs.iter().any(goes_on) {
+        let goes_on = |next: &&Run| {
+            next.id != run.id && next.opened <= deadline && (next.id > run.id || next.ended > run.ended)
+        };
+        if facts.was_active(name, ended, deadline, |other| other == definition)
+            && !job.runs.iter().any(goes_on)
+        {
             findings.broken(format!("{name} did not fire again after run {}", run.id), run);
         }
     }
@@ -57,16 +63,28 @@ fn check_delay(facts: &Facts, name: &str, job: &JobFacts, findings: &mut Finding
 
 fn check_restarts(facts: &Facts, run: &Run, findings: &mut Findings) {
     let setup = &facts.evidence.setup;
-    let goes_anywhere = |definition: &Definition| definition.route == Route::Balanced && !definition.special && !definition.rare;
+    let goes_anywhere = |definition: &Definition| {
+        definition.route == Route::Balanced && !definition.special && !definition.rare
+    };
     for shard in &run.shards {
         for (index, attempt) in shard.attempts.iter().enumerate() {
             let Some(worker) = facts.workers.get(&*attempt.worker) else { continue };
             let Some(died) = worker.exited else { continue };
-            let has_room = || setup.spare_capacity && run.reopened == 0 && facts.definition_of(run).is_some_and(goes_anywhere);
-            let successor = shard.attempts.get(index + 1).filter(|next| next.cause == Cause::Failover && has_room());
+            let has_room = || {
+                setup.spare_capacity
+                    && run.reopened == 0
+                    && facts.definition_of(run).is_some_and(goes_anywhere)
+            };
+            let successor =
+                shard.attempts.get(index + 1).filter(|next| next.cause == Cause::Failover && has_room());
             let moved = successor.map(|next| next.started).or(attempt.ended.filter(|_| attempt.expired));
-            if moved.is_some_and(|moved| moved > died && moved > facts.calm_for(worker.lease + setup.recovery, died)) {
-                findings.broken(format!("fence {} stayed with a dead worker for too long", attempt.fence), (run, worker));
+            if moved.is_some_and(|moved| {
+                moved > died && moved > facts.calm_for(worker.lease + setup.recovery, died)
+            }) {
+                findings.broken(
+                    format!("fence {} stayed with a dead worker for too long", attempt.fence),
+                    (run, worker),
+                );
             }
         }
     }

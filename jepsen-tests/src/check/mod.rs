@@ -101,7 +101,8 @@ fn coverage(evidence: &Evidence) -> Coverage {
     let injected = evidence.faults.iter().filter(|fault| fault.kind.family() != Family::Machine);
     Coverage {
         runs: runs.iter().filter(|run| run.range.is_none()).count() as u64,
-        leader_changes: evidence.leaders.windows(2).filter(|pair| pair[0].node != pair[1].node).count() as u64,
+        leader_changes: evidence.leaders.windows(2).filter(|pair| pair[0].node != pair[1].node).count()
+            as u64,
         expiries: runs.iter().flat_map(|run| run.attempts()).filter(|(_, attempt)| attempt.expired).count()
             as u64,
         snapshot_installs: evidence.snapshot_installs,
@@ -135,8 +136,16 @@ impl fmt::Display for Report {
     /// Of each invariant's violations, shows the one that takes the least to see.
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         for group in self.violations.chunk_by(|one, other| one.invariant == other.invariant) {
-            let Some(smallest) = group.iter().min_by_key(|violation| violation.events.len()) else { continue };
-            writeln!(formatter, "{} is broken ({} in all): {}", smallest.invariant, group.len(), smallest.message)?;
+            let Some(smallest) = group.iter().min_by_key(|violation| violation.events.len()) else {
+                continue;
+            };
+            writeln!(
+                formatter,
+                "{} is broken ({} in all): {}",
+                smallest.invariant,
+                group.len(),
+                smallest.message
+            )?;
             smallest.events.iter().try_for_each(|event| writeln!(formatter, "    {event}"))?;
         }
         self.doubts.iter().try_for_each(|doubt| writeln!(formatter, "in doubt: {doubt}"))?;

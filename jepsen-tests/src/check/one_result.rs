@@ -9,18 +9,30 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
         if shard.attempts.iter().rev().skip(1).any(|attempt| attempt.outcome == Outcome::Succeeded) {
             findings.broken(format!("a shard of run {} has a success and a later attempt", run.id), run);
         }
-        let handlers = shard.attempts.iter().filter_map(|attempt| facts.handlers_by_fence.get(&attempt.fence));
+        let handlers =
+            shard.attempts.iter().filter_map(|attempt| facts.handlers_by_fence.get(&attempt.fence));
         let handlers: Vec<&Handler> = handlers.copied().collect();
-        for pair in handlers.windows(2).filter(|pair| pair[1].resumed_from < pair[0].saved.max(pair[0].resumed_from)) {
-            findings.broken(format!("a confirmed checkpoint of run {} did not reach the next attempt", run.id), pair);
+        for pair in
+            handlers.windows(2).filter(|pair| pair[1].resumed_from < pair[0].saved.max(pair[0].resumed_from))
+        {
+            findings.broken(
+                format!("a confirmed checkpoint of run {} did not reach the next attempt", run.id),
+                pair,
+            );
         }
     }
     for seen in &facts.evidence.sightings {
         let last = facts.runs_by_id.get(&seen.id);
         // Only a loss can still be resolved, by a late result.
-        for (_, attempt) in seen.attempts().filter(|(_, attempt)| !matches!(attempt.outcome, Outcome::Running | Outcome::Lost)) {
+        for (_, attempt) in seen
+            .attempts()
+            .filter(|(_, attempt)| !matches!(attempt.outcome, Outcome::Running | Outcome::Lost))
+        {
             if !last.is_some_and(|last| last.attempts().any(|(_, kept)| kept == attempt)) {
-                findings.broken(format!("the result of fence {} changed or vanished", attempt.fence), (seen, last));
+                findings.broken(
+                    format!("the result of fence {} changed or vanished", attempt.fence),
+                    (seen, last),
+                );
             }
         }
     }

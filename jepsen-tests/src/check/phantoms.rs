@@ -10,8 +10,10 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
         if !has_source(facts, run) {
             findings.broken(format!("nothing asked for run {} of {}", run.id, run.job), run);
         }
-        let handlers: Vec<_> = run.attempts().filter_map(|(_, attempt)| facts.handlers_by_fence.get(&attempt.fence)).collect();
-        let is_its_own = |job: Job| job.version == run.version && handlers.iter().all(|handler| handler.tag == job.tag);
+        let handlers: Vec<_> =
+            run.attempts().filter_map(|(_, attempt)| facts.handlers_by_fence.get(&attempt.fence)).collect();
+        let is_its_own =
+            |job: Job| job.version == run.version && handlers.iter().all(|handler| handler.tag == job.tag);
         if run.range.is_none() && !facts.states(&run.job, run.opened, run.opened).flatten().any(is_its_own) {
             let message = format!("run {} of {} has a definition that was not in force", run.id, run.job);
             findings.broken(message, (run, handlers.first()));
@@ -21,7 +23,8 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
 
 fn has_source(facts: &Facts, run: &Run) -> bool {
     let calls = &facts.jobs[&*run.job].calls;
-    let called = |operation| calls.iter().any(|call| call.operation == operation && Some(call.id) == run.call);
+    let called =
+        |operation| calls.iter().any(|call| call.operation == operation && Some(call.id) == run.call);
     let follows = |parent: &Run| {
         let mut definitions = facts.definitions(&run.job, run.opened, run.opened);
         definitions.any(|child| {

@@ -14,21 +14,33 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
         let Some(definition) = facts.definition_of(run) else { continue };
         for shard in &run.shards {
             // A retry by hand starts every count afresh.
-            let rounds: Vec<&[Attempt]> = shard.attempts.chunk_by(|_, next| next.cause != Cause::Manual).collect();
+            let rounds: Vec<&[Attempt]> =
+                shard.attempts.chunk_by(|_, next| next.cause != Cause::Manual).collect();
             for round in rounds.iter().skip(1) {
                 if !facts.was_asked(&run.job, round[0].started, &Operation::Retry { run: run.id }) {
                     findings.broken(format!("nobody asked to retry run {}", run.id), run);
                 }
             }
             rounds.iter().for_each(|round| check_round(facts, run, definition, round, findings));
-            if run.state == State::Failed && rounds.last().is_some_and(|round| is_owed_another(definition, round)) {
-                findings.broken(format!("run {} failed with a retry or a failover left", run.id), (run, definition));
+            if run.state == State::Failed
+                && rounds.last().is_some_and(|round| is_owed_another(definition, round))
+            {
+                findings.broken(
+                    format!("run {} failed with a retry or a failover left", run.id),
+                    (run, definition),
+                );
             }
         }
     }
 }
 
-fn check_round(facts: &Facts, run: &Run, definition: &Definition, round: &[Attempt], findings: &mut Findings) {
+fn check_round(
+    facts: &Facts,
+    run: &Run,
+    definition: &Definition,
+    round: &[Attempt],
+    findings: &mut Findings,
+) {
     for (index, attempt) in round.iter().enumerate() {
         let deadline = definition.timeout.map(|timeout| attempt.started + timeout);
         let overran = deadline.is_some_and(|deadline| attempt.ended >= Some(deadline - facts.skew(deadline)));
@@ -38,7 +50,10 @@ fn check_round(facts: &Facts, run: &Run, definition: &Definition, round: &[Attem
         let Some(next) = round.get(index + 1) else { continue };
         let earliest = wait_after(definition, &round[..=index]).and_then(|wait| Some(attempt.ended? + wait));
         if earliest.is_none_or(|earliest| attempt.outcome != Outcome::Lost && next.started < earliest) {
-            findings.broken(format!("fence {} is against the job's limits or backoff", next.fence), (run, definition));
+            findings.broken(
+                format!("fence {} is against the job's limits or backoff", next.fence),
+                (run, definition),
+            );
         }
     }
 }
@@ -48,11 +63,12 @@ fn wait_after(definition: &Definition, attempts: &[Attempt]) -> Option<Ms> {
     let losses = attempts.iter().filter(|attempt| attempt.outcome == Outcome::Lost).count();
     let failures = (attempts.len() - losses) as u32;
     match attempts.last()?.outcome {
-        Outcome::Lost => (definition.failover && definition.shards.is_some() && losses <= FAILOVERS).then_some(0),
-        Outcome::TimedOut | Outcome::Abandoned if definition.on_timeout != OnTimeout::Retry => None,
-        Outcome::Failed | Outcome::TimedOut | Outcome::Abandoned => {
-            (failures <= definition.retries).then(|| (definition.backoff << (failures - 1)).min(definition.max_backoff))
+        Outcome::Lost => {
+            (definition.failover && definition.shards.is_some() && losses <= FAILOVERS).then_some(0)
         }
+        Outcome::TimedOut | Outcome::Abandoned if definition.on_timeout != OnTimeout::Retry => None,
+        Outcome::Failed | Outcome::TimedOut | Outcome::Abandoned => (failures <= definition.retries)
+            .then(|| (definition.backoff << (failures - 1)).min(definition.max_backoff)),
         Outcome::Running | Outcome::Succeeded | Outcome::Cancelled => None,
     }
 }

@@ -25,7 +25,10 @@ pub fn check(facts: &Facts, findings: &mut Findings) {
             _ => runs.is_empty(),
         };
         if !fits {
-            findings.broken(format!("call {} made {} runs, against its answer", call.id, runs.len()), (call, runs));
+            findings.broken(
+                format!("call {} made {} runs, against its answer", call.id, runs.len()),
+                (call, runs),
+            );
         }
     }
 }

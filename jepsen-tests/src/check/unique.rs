@@ -35,6 +35,8 @@ mod tests {
 
     #[test]
     fn an_instant_is_not_both_run_and_missed() {
-        trips("unique", |evidence| evidence.pass_over(2, State::Missed, Reason::Misfire, 15_000).range = Some((3000, 2)));
+        trips("unique", |evidence| {
+            evidence.pass_over(2, State::Missed, Reason::Misfire, 15_000).range = Some((3000, 2))
+        });
     }
 }

@@ -158,7 +158,10 @@ impl Definition {
             ("spread", (self.spread > 0).then(|| span(self.spread))),
             ("after", (!self.parents.is_empty()).then(parents)),
             ("requires", self.special.then(|| json!({SPECIAL: "yes"}))),
-            ("max_runs", matches!(self.overlap, Overlap::Queue | Overlap::Allow).then(|| json!(self.max_runs))),
+            (
+                "max_runs",
+                matches!(self.overlap, Overlap::Queue | Overlap::Allow).then(|| json!(self.max_runs)),
+            ),
             ("start_within", self.start_within.map(span)),
             ("retry", (self.retries > 0).then(retry)),
             ("timeout", self.timeout.map(span)),

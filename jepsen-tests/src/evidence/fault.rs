@@ -92,7 +92,9 @@ impl FaultKind {
     pub fn family(self) -> Family {
         use FaultKind::*;
         match self {
-            KillLeader | KillMinority | KillMajority | KillAll | QuickRestart | FreezeLeader => Family::Process,
+            KillLeader | KillMinority | KillMajority | KillAll | QuickRestart | FreezeLeader => {
+                Family::Process
+            }
             IsolateLeader | Halves | Bridge | OneWayLoss | Delay | Reset | HalfOpen | LostReplies
             | LongQuorumLoss => Family::Network,
             Skew | StepBack | YearsAhead => Family::Clock,
@@ -107,7 +109,10 @@ impl FaultKind {
 
     /// Whether it is done to a disk of the node's own, which takes root to set up.
     pub fn needs_disks(self) -> bool {
-        matches!(self, FaultKind::PowerCut | FaultKind::SlowDisk | FaultKind::FailingDisk | FaultKind::FullDisk)
+        matches!(
+            self,
+            FaultKind::PowerCut | FaultKind::SlowDisk | FaultKind::FailingDisk | FaultKind::FullDisk
+        )
     }
 
     pub fn name(self) -> String {

@@ -55,7 +55,8 @@ impl Cluster {
         }
         execute(&mut init)?;
         let place = |index: usize| {
-            let (home, id) = (scratch.join(format!("place{index}")), (index < nodes).then_some(index as u64 + 1));
+            let (home, id) =
+                (scratch.join(format!("place{index}")), (index < nodes).then_some(index as u64 + 1));
             let (folder, clock_file) = (home.join("node"), home.with_extension("clock"));
             fs::create_dir_all(&home)?;
             let disk = disks.then(|| Disk::create(&home)).transpose()?.map(Arc::new);
@@ -96,12 +97,18 @@ impl Cluster {
 
     /// Starts the place's node, unless it runs.
     pub fn start(&mut self, index: usize) -> Result<()> {
-        let Some(id) = self.places[index].id.filter(|_| self.places[index].process.is_none()) else { return Ok(()) };
+        let Some(id) = self.places[index].id.filter(|_| self.places[index].process.is_none()) else {
+            return Ok(());
+        };
         self.configure(index)?;
         let route = (self.network.listen_address(index), index);
         self.network.shared.routes.lock().extend([(Target::Id(id), route), (Target::Place(index), route)]);
         let (place, mut command) = (&mut self.places[index], Command::new(&self.schedd));
-        command.arg("run").arg(&place.folder).arg("--until-stdin-closes").env("SCHED_FAULT_CLOCK_FILE", &place.clock_file);
+        command
+            .arg("run")
+            .arg(&place.folder)
+            .arg("--until-stdin-closes")
+            .env("SCHED_FAULT_CLOCK_FILE", &place.clock_file);
         place.process = Some(Process::start(&mut command, &self.logs.join(format!("node-{id}.log")))?);
         (place.starts, place.may_stop) = (place.starts + 1, false);
         Ok(())

@@ -25,7 +25,11 @@ impl Disk {
         let disk = Disk { image: folder.with_extension("image"), folder: folder.into() };
         fs::create_dir_all(folder)?;
         File::create(&disk.image)?.set_len(BYTES)?;
-        execute(Command::new("mkfs.ext4").args(["-q", "-m", "0", "-b", "4096", "-E", "lazy_itable_init=0"]).arg(&disk.image))?;
+        execute(
+            Command::new("mkfs.ext4")
+                .args(["-q", "-m", "0", "-b", "4096", "-E", "lazy_itable_init=0"])
+                .arg(&disk.image),
+        )?;
         disk.mount("loop,commit=300")?;
         Ok(disk)
     }
@@ -49,7 +53,9 @@ impl Disk {
 
     /// While it is frozen, every write waits.
     pub fn set_frozen(&self, frozen: bool) -> Result<()> {
-        execute(Command::new("fsfreeze").arg(if frozen { "--freeze" } else { "--unfreeze" }).arg(&self.folder))
+        execute(
+            Command::new("fsfreeze").arg(if frozen { "--freeze" } else { "--unfreeze" }).arg(&self.folder),
+        )
     }
 
     /// Every write fails from now until it is mounted again.

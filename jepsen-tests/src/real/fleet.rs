@@ -35,11 +35,23 @@ pub struct Seat {
 
 impl Fleet {
     /// Starts the trial's worker of this number, and describes it.
-    pub fn start(&mut self, seat: usize, number: usize, endpoints: Vec<String>, token: &str) -> Result<Worker> {
+    pub fn start(
+        &mut self,
+        seat: usize,
+        number: usize,
+        endpoints: Vec<String>,
+        token: &str,
+    ) -> Result<Worker> {
         let name = format!("worker-{seat}-{number}");
         let (rare_limit, special) = ((seat > 0).then_some(2), seat < 2);
-        let worker = Worker { name: name.clone(), slots: 128, lease: self.lease, rare_limit, special, exited: None };
-        let brief = Brief { worker: worker.clone(), endpoints, socket: self.socket.clone(), drain_grace: self.drain_grace };
+        let worker =
+            Worker { name: name.clone(), slots: 128, lease: self.lease, rare_limit, special, exited: None };
+        let brief = Brief {
+            worker: worker.clone(),
+            endpoints,
+            socket: self.socket.clone(),
+            drain_grace: self.drain_grace,
+        };
         let mut command = Command::new(&self.program);
         command.arg("worker").arg(serde_json::to_string(&brief)?).env("SCHED_TOKEN", token);
         let process = Process::start(&mut command, &self.logs.join(format!("worker-{seat}.log")))?;

@@ -5,8 +5,8 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use sched_client::{Admin, AdminError};
 use sched_proto::{
-    ApplyRequest, Changed, GetJobRequest, JobTarget, Json, ListRunsRequest, Opened, PublishRequest, RunTarget,
-    TriggerRequest,
+    ApplyRequest, Changed, GetJobRequest, JobTarget, Json, ListRunsRequest, Opened, PublishRequest,
+    RunTarget, TriggerRequest,
 };
 use serde_json::{Value, json};
 
@@ -27,7 +27,8 @@ impl Rig {
     pub async fn put(&self, jobs: &[Definition]) -> Result<()> {
         let (began, admin) = (now(), self.admin.with_request_id(format!("put-{}", jobs[0].work.tag)));
         let is_answer = |reply: &Result<_, _>| matches!(reply, Ok(_) | Err(AdminError::Refused { .. }));
-        let reply = within(PATIENCE, async || Some(admin.apply(apply(jobs, None)).await).filter(is_answer)).await;
+        let reply =
+            within(PATIENCE, async || Some(admin.apply(apply(jobs, None)).await).filter(is_answer)).await;
         let created = reply.context("the cluster did not answer")??.created;
         ensure!(created as usize == jobs.len(), "only {created} of the jobs were created");
         let calls = &mut self.evidence().calls;
@@ -47,13 +48,17 @@ impl Rig {
     async fn call_within(&self, patience: Ms, job: String, operation: Operation) -> Answer {
         let call = {
             let (calls, began) = (&mut self.evidence().calls, now());
-            let call = Call { id: calls.len() as u64, job, operation, began, ended: began, answer: Answer::Unknown };
+            let call =
+                Call { id: calls.len() as u64, job, operation, began, ended: began, answer: Answer::Unknown };
             calls.push_mut(call).clone()
         };
-        let (admin, mut unanswered) = (self.admin.with_request_id(format!("call-{}", call.id)), Answer::refused("no_quorum"));
+        let (admin, mut unanswered) =
+            (self.admin.with_request_id(format!("call-{}", call.id)), Answer::refused("no_quorum"));
         let try_once = async || match perform(&admin, &call).await {
             Ok(answer) => Some(answer),
-            Err(AdminError::Refused { code, .. }) if unanswered != Answer::Unknown || !is_passing(&code) => Some(Answer::refused(&code)),
+            Err(AdminError::Refused { code, .. }) if unanswered != Answer::Unknown || !is_passing(&code) => {
+                Some(Answer::refused(&code))
+            }
             Err(AdminError::OutcomeUnknown { .. }) => {
                 unanswered = Answer::Unknown;
                 None
@@ -88,7 +93,8 @@ impl Rig {
     /// The newest runs, as the cluster shows them a moment from now.
     async fn look(&self) -> Vec<Run> {
         sleep(700).await;
-        let listed = self.admin.list_runs(ListRunsRequest { attempts: true, limit: 20, ..Default::default() }).await;
+        let listed =
+            self.admin.list_runs(ListRunsRequest { attempts: true, limit: 20, ..Default::default() }).await;
         let runs: Vec<Run> = listed.unwrap_or_default().runs.into_iter().map(rows::run).collect();
         self.evidence().sightings.extend(runs.clone());
         runs
@@ -102,13 +108,18 @@ fn is_passing(code: &str) -> bool {
 
 fn apply(jobs: &[Definition], expect_version: Option<u32>) -> ApplyRequest {
     let jobs: Vec<Value> = jobs.iter().map(Definition::to_json).collect();
-    ApplyRequest { file: Some(Json { text: json!({"jobs": jobs}).to_string() }), expect_version, ..Default::default() }
+    ApplyRequest {
+        file: Some(Json { text: json!({"jobs": jobs}).to_string() }),
+        expect_version,
+        ..Default::default()
+    }
 }
 
 async fn perform(admin: &Admin, call: &Call) -> Result<Answer, AdminError> {
     let (name, params) = (call.job.clone(), Some(Json { text: Params::of_call(call.id) }));
     let target = JobTarget { name: name.clone(), ..JobTarget::default() };
-    let (changed, opened) = (|reply: Changed| Answer::counted(0, reply.changed), |reply: Opened| Answer::Opened(reply.runs));
+    let (changed, opened) =
+        (|reply: Changed| Answer::counted(0, reply.changed), |reply: Opened| Answer::Opened(reply.runs));
     Ok(match &call.operation {
         Operation::Put { definition, expect_version } => {
             let reply = admin.apply(apply(std::slice::from_ref(definition), *expect_version)).await?;
@@ -119,12 +130,17 @@ async fn perform(admin: &Admin, call: &Call) -> Result<Answer, AdminError> {
         Operation::Delete => changed(admin.delete_jobs(target).await?),
         Operation::Get => {
             let job = admin.get_job(GetJobRequest { name, ..GetJobRequest::default() }).await?;
-            let definition: Value = serde_json::from_str(&job.definition.unwrap_or_default().text).unwrap_or_default();
+            let definition: Value =
+                serde_json::from_str(&job.definition.unwrap_or_default().text).unwrap_or_default();
             let tag = Params::parse(&definition["params"].to_string()).work.tag;
             Answer::Job { version: job.version, paused: job.paused, tag }
         }
-        Operation::Trigger => opened(admin.trigger_jobs(TriggerRequest { name, params, ..Default::default() }).await?),
-        Operation::Publish => opened(admin.publish_event(PublishRequest { name, payload: params, ..Default::default() }).await?),
+        Operation::Trigger => {
+            opened(admin.trigger_jobs(TriggerRequest { name, params, ..Default::default() }).await?)
+        }
+        Operation::Publish => {
+            opened(admin.publish_event(PublishRequest { name, payload: params, ..Default::default() }).await?)
+        }
         Operation::Cancel { run } => changed(admin.cancel_run(RunTarget { id: *run }).await?),
         Operation::Retry { run } => opened(admin.retry_run(RunTarget { id: *run }).await?),
     })

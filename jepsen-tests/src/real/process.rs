@@ -75,7 +75,8 @@ impl Process {
 
     /// How long its threads have been ready to run and not running, in all.
     pub fn time_waited(&self) -> Ms {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).into_iter().flatten().flatten();
+        let threads =
+            std::fs::read_dir(format!("/proc/{}/task", self.child.id())).into_iter().flatten().flatten();
         let waited = |thread: std::fs::DirEntry| {
             let figures = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
             figures.split(' ').nth(1)?.parse::<Ms>().ok()

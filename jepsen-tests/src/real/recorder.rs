@@ -83,7 +83,11 @@ impl Recorder {
             }
             Note::Cancelled(at) => evidence.handlers[*index].cancelled = Some(at),
             Note::Stalled { worker, from, until } => {
-                evidence.faults.push(Fault { until, worker: Some(worker), ..Fault::new(FaultKind::Stall, from) });
+                evidence.faults.push(Fault {
+                    until,
+                    worker: Some(worker),
+                    ..Fault::new(FaultKind::Stall, from)
+                });
             }
         }
         (None, None)

@@ -55,7 +55,10 @@ impl Rig {
     pub async fn start(options: Options) -> Result<Rig> {
         let Options { seed, nodes, disks, lease, drain_grace, binaries, logs } = options;
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-        rustix::process::setrlimit(rustix::process::Resource::Nofile, rustix::process::Rlimit { current: files.maximum, ..files })?;
+        rustix::process::setrlimit(
+            rustix::process::Resource::Nofile,
+            rustix::process::Rlimit { current: files.maximum, ..files },
+        )?;
         std::fs::create_dir_all(&logs)?;
         let scratch = tempfile::Builder::new().prefix("schedd-trial-").tempdir()?;
         let mut cluster = Cluster::found(&binaries.schedd, nodes, disks, scratch.path(), &logs)?;
@@ -63,7 +66,14 @@ impl Rig {
         let listener = UnixListener::bind(&socket)?;
         let (seats, program) = (Default::default(), binaries.harness);
         let fleet = Fleet { seats, trap: None, caught: None, program, socket, logs, lease, drain_grace };
-        let setup = Setup { seed, began: now(), clock_tolerance: CLOCK_TOLERANCE, recovery: RECOVERY, spare_capacity: true, ..Setup::default() };
+        let setup = Setup {
+            seed,
+            began: now(),
+            clock_tolerance: CLOCK_TOLERANCE,
+            recovery: RECOVERY,
+            spare_capacity: true,
+            ..Setup::default()
+        };
         let watch = Watch::new(cluster, Recorder::new(Evidence { setup, ..Evidence::default() }, fleet));
         let mut rig = Rig { tasks: JoinSet::new(), watch: watch.clone(), admin, scratch };
         rig.tasks.spawn(watch.recorder.clone().listen(listener));
@@ -92,7 +102,9 @@ impl Rig {
 
     /// Waits until the evidence shows something, and gives it.
     pub async fn wait_for<T>(&self, what: &str, find: impl Fn(&Evidence) -> Option<T>) -> Result<T> {
-        within(PATIENCE, async || find(&self.evidence())).await.with_context(|| format!("waited in vain for {what}"))
+        within(PATIENCE, async || find(&self.evidence()))
+            .await
+            .with_context(|| format!("waited in vain for {what}"))
     }
 
     async fn start_all(&self) -> Result<()> {
@@ -102,9 +114,16 @@ impl Rig {
         let joined = async || {
             let listed = self.admin.list_workers(ListWorkersRequest::default()).await.ok()?.workers;
             let fleet = self.fleet();
-            fleet.seats.iter().flatten().all(|seat| listed.iter().any(|worker| worker.name == seat.name)).then_some(())
+            fleet
+                .seats
+                .iter()
+                .flatten()
+                .all(|seat| listed.iter().any(|worker| worker.name == seat.name))
+                .then_some(())
         };
-        within(PATIENCE, joined).await.with_context(|| format!("the workers did not join: {:?}", self.evidence().crashes))
+        within(PATIENCE, joined)
+            .await
+            .with_context(|| format!("the workers did not join: {:?}", self.evidence().crashes))
     }
 
     pub(super) fn start_worker(&self, seat: usize) -> Result<()> {
@@ -129,7 +148,8 @@ impl Rig {
         if let Some(seat) = &mut self.fleet().seats[index] {
             seat.may_stop = seat.process.signal(signal);
         }
-        let status = within(PATIENCE, async || self.fleet().seats[index].as_mut()?.process.exit_status()).await;
+        let status =
+            within(PATIENCE, async || self.fleet().seats[index].as_mut()?.process.exit_status()).await;
         self.watch.recorder.end_worker(index);
         self.start_worker(index)?;
         Ok(status.context("the worker did not exit")?.success())
@@ -148,7 +168,8 @@ impl Rig {
         self.start_all().await?;
         self.evidence().faults.push(Fault { until: now(), ..fault });
         let listed = async || {
-            let listed: Vec<String> = self.watch.status(0).await?.nodes.into_iter().map(|node| node.address).collect();
+            let listed: Vec<String> =
+                self.watch.status(0).await?.nodes.into_iter().map(|node| node.address).collect();
             listed.iter().all(|address| new.contains(address)).then_some(listed)
         };
         within(PATIENCE, listed).await.context("the cluster did not learn its new addresses")
@@ -159,7 +180,9 @@ impl Rig {
         let members = self.cluster().members();
         members.iter().try_for_each(|place| self.cluster().start(*place))?;
         let jobs: BTreeSet<String> = self.evidence().calls.iter().map(|call| call.job.clone()).collect();
-        stream::iter(jobs).for_each_concurrent(64, async |job| drop(self.call(&job, Operation::Pause).await)).await;
+        stream::iter(jobs)
+            .for_each_concurrent(64, async |job| drop(self.call(&job, Operation::Pause).await))
+            .await;
         within(PATIENCE, async || self.is_at_rest().await.then_some(())).await;
         // A follower may be a moment behind, or still filling a gap from its peers.
         let mut histories = Vec::new();
@@ -169,7 +192,8 @@ impl Rig {
             histories.iter().all(is_final).then_some(())
         };
         within(PATIENCE / 3, agreed).await;
-        let workers = self.admin.list_workers(ListWorkersRequest::default()).await.unwrap_or_default().workers;
+        let workers =
+            self.admin.list_workers(ListWorkersRequest::default()).await.unwrap_or_default().workers;
         self.watch.note_crashes();
         let mut evidence = self.evidence().clone();
         (evidence.histories, evidence.setup.ended) = (histories, now());
@@ -180,20 +204,29 @@ impl Rig {
     async fn is_at_rest(&self) -> bool {
         let is_quiet = {
             let evidence = self.evidence();
-            let is_gone = |name: &String| evidence.workers.iter().any(|worker| worker.name == *name && worker.exited.is_some());
-            evidence.handlers.iter().all(|handler| handler.ended.map_or_else(|| is_gone(&handler.worker), |(at, _)| at + 500 < now()))
+            let is_gone = |name: &String| {
+                evidence.workers.iter().any(|worker| worker.name == *name && worker.exited.is_some())
+            };
+            evidence.handlers.iter().all(|handler| {
+                handler.ended.map_or_else(|| is_gone(&handler.worker), |(at, _)| at + 500 < now())
+            })
         };
         let open = ListRunsRequest { state: "waiting,running".into(), ..ListRunsRequest::default() };
-        is_quiet && self.admin.list_runs(open).await.is_ok_and(|open| open.runs.is_empty() && open.next_cursor.is_none())
+        is_quiet
+            && self
+                .admin
+                .list_runs(open)
+                .await
+                .is_ok_and(|open| open.runs.is_empty() && open.next_cursor.is_none())
     }
 
     async fn history(&self, place: usize) -> History {
         let node = self.cluster().places[place].id.unwrap_or_default();
         let config = self.cluster().direct(place);
-        let runs = tokio::time::timeout(Duration::from_millis(PATIENCE as u64), rows::local_history(&config)).await;
+        let runs =
+            tokio::time::timeout(Duration::from_millis(PATIENCE as u64), rows::local_history(&config)).await;
         History { node, runs: runs.ok().and_then(Result::ok) }
     }
-
 }
 
 /// Tasks may hold on to the cluster for a moment longer, and its folder must not be removed from under it.
@@ -205,6 +238,10 @@ impl Drop for Rig {
 }
 
 fn operator_of(cluster: &mut Cluster) -> Result<Admin> {
-    let config = Config { endpoints: cluster.endpoints(Host::Operator)?, token: cluster.admin_token.clone(), ..Config::default() };
+    let config = Config {
+        endpoints: cluster.endpoints(Host::Operator)?,
+        token: cluster.admin_token.clone(),
+        ..Config::default()
+    };
     Ok(Admin::new(&config)?.with_patience(Duration::from_secs(1)))
 }

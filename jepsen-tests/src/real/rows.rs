@@ -13,7 +13,12 @@ pub async fn local_history(node: &Config) -> Result<Vec<Run>> {
     let mut client = client.max_decoding_message_size(proto::ADMIN_MESSAGE_BYTES);
     let (mut runs, mut next) = (Vec::new(), Some(String::new()));
     while let Some(cursor) = next {
-        let mut request = tonic::Request::new(ListRunsRequest { attempts: true, limit: 10_000, cursor, ..Default::default() });
+        let mut request = tonic::Request::new(ListRunsRequest {
+            attempts: true,
+            limit: 10_000,
+            cursor,
+            ..Default::default()
+        });
         request.metadata_mut().insert("authorization", format!("Bearer {}", node.token).parse()?);
         request.metadata_mut().insert(header::LOCAL, "true".parse()?);
         let page = client.list_runs(request).await?.into_inner();
@@ -35,7 +40,11 @@ pub fn run(run: proto::Run) -> Run {
         started: millis(attempt.started_at).unwrap_or_default(),
         ended: millis(attempt.ended_at),
     };
-    let shard = |proto::Shard { step, shard, attempts, .. }| Shard { step, shard, attempts: attempts.into_iter().map(attempt).collect() };
+    let shard = |proto::Shard { step, shard, attempts, .. }| Shard {
+        step,
+        shard,
+        attempts: attempts.into_iter().map(attempt).collect(),
+    };
     Run {
         id: run.id,
         job: run.job,

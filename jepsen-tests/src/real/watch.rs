@@ -41,10 +41,14 @@ impl Watch {
             (cluster.direct(place), cluster.places[place].starts)
         };
         let admin = Admin::new(&config).ok()?.with_patience(Duration::ZERO);
-        let status = tokio::time::timeout(Duration::from_secs(2), admin.get_cluster(Empty {})).await.ok()?.ok()?;
+        let status =
+            tokio::time::timeout(Duration::from_secs(2), admin.get_cluster(Empty {})).await.ok()?.ok()?;
         let own = status.nodes.iter().find(|node| node.id == status.answered_by)?;
         let (mut evidence, mut installs) = (self.recorder.evidence.lock(), self.installs.lock());
-        installs.entry((place, starts)).and_modify(|count| *count = own.snapshots_installed().max(*count)).or_insert(own.snapshots_installed());
+        installs
+            .entry((place, starts))
+            .and_modify(|count| *count = own.snapshots_installed().max(*count))
+            .or_insert(own.snapshots_installed());
         evidence.snapshot_installs = installs.values().sum();
         if own.role == "leader" && evidence.leaders.last().is_none_or(|last| last.term < own.term()) {
             evidence.leaders.push(Leader { at: now(), node: own.id, term: own.term() });
@@ -62,7 +66,9 @@ impl Watch {
         let ask = async || {
             let members = self.cluster.lock().members();
             let statuses = join_all(members.iter().map(|place| self.status(*place))).await;
-            let leads = |status: &Option<ClusterStatus>| status.as_ref().is_some_and(|status| status.leader == Some(status.answered_by));
+            let leads = |status: &Option<ClusterStatus>| {
+                status.as_ref().is_some_and(|status| status.leader == Some(status.answered_by))
+            };
             statuses.iter().position(leads).map(|index| members[index])
         };
         within(patience, ask).await
@@ -79,7 +85,11 @@ impl Watch {
     pub fn note_crashes(&self) {
         let crash = |name: String, process: &mut Process| {
             let status = process.exit_status()?;
-            Some(Crash { at: now(), process: name, last_words: format!("{} ({status})", process.last_words()) })
+            Some(Crash {
+                at: now(),
+                process: name,
+                last_words: format!("{} ({status})", process.last_words()),
+            })
         };
         let mut crashes = Vec::new();
         for place in self.cluster.lock().places.iter_mut().filter(|place| !place.may_stop) {
@@ -112,7 +122,8 @@ impl Watch {
         loop {
             let (file, from) = (file.clone(), now());
             sleep(100).await;
-            let _ = tokio::task::spawn_blocking(move || file.write_all_at(&[0], 0).and(file.sync_all())).await;
+            let _ =
+                tokio::task::spawn_blocking(move || file.write_all_at(&[0], 0).and(file.sync_all())).await;
             if now() - from > 100 + SLOW_SYNC {
                 self.note(FaultKind::Overload, from, now());
             }
@@ -137,7 +148,9 @@ impl Watch {
     fn note(&self, kind: FaultKind, from: Ms, until: Ms) {
         let faults = &mut self.recorder.evidence.lock().faults;
         match faults.iter_mut().rfind(|fault| fault.kind == kind && fault.worker.is_none()) {
-            Some(last) if last.overlaps(from, until) => (last.from, last.until) = (last.from.min(from), until),
+            Some(last) if last.overlaps(from, until) => {
+                (last.from, last.until) = (last.from.min(from), until)
+            }
             _ => faults.push(Fault { until, ..Fault::new(kind, from) }),
         }
     }

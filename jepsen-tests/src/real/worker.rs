@@ -28,12 +28,19 @@ pub(super) struct Brief {
 pub(super) enum Note {
     Started(Handler),
     /// A checkpoint that was sent no sooner than this was confirmed.
-    Saved { checkpoint: u32, sent: Ms },
+    Saved {
+        checkpoint: u32,
+        sent: Ms,
+    },
     Cancelled(Ms),
     Write,
     Ended(Ms, Ending),
     /// The process did not run in this time.
-    Stalled { worker: String, from: Ms, until: Ms },
+    Stalled {
+        worker: String,
+        from: Ms,
+        until: Ms,
+    },
 }
 
 struct Line {
@@ -57,13 +64,17 @@ pub async fn work(brief: &str) -> Result<()> {
     });
     let millis = |millis: Ms| Duration::from_millis(millis as u64);
     let handler = move |attempt| handle(attempt, socket.clone());
-    let mut library = sched_client::Worker::new(Config { endpoints, token: std::env::var("SCHED_TOKEN")?, ..Config::default() })
-        .name(worker.name)
-        .slots(worker.slots)
-        .lease(millis(worker.lease))
-        .drain_grace(millis(drain_grace))
-        .cancel_grace(millis(1000))
-        .handler(COMMON, handler.clone());
+    let mut library = sched_client::Worker::new(Config {
+        endpoints,
+        token: std::env::var("SCHED_TOKEN")?,
+        ..Config::default()
+    })
+    .name(worker.name)
+    .slots(worker.slots)
+    .lease(millis(worker.lease))
+    .drain_grace(millis(drain_grace))
+    .cancel_grace(millis(1000))
+    .handler(COMMON, handler.clone());
     if let Some(limit) = worker.rare_limit {
         library = library.handler(RARE, handler).limit(RARE, limit);
     }
@@ -75,7 +86,8 @@ pub async fn work(brief: &str) -> Result<()> {
 
 async fn handle(attempt: Attempt, socket: PathBuf) -> HandlerResult {
     let (work, fence) = (Params::parse(attempt.params_json()).work, attempt.fence());
-    let (plan, resumed_from) = (Plan::new(work, fence), attempt.checkpoint().map_or(Ok(0), |text| text.parse())?);
+    let (plan, resumed_from) =
+        (Plan::new(work, fence), attempt.checkpoint().map_or(Ok(0), |text| text.parse())?);
     let handler = Handler {
         worker: attempt.worker().into(),
         job: attempt.job().into(),

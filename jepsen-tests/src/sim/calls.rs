@@ -47,7 +47,14 @@ impl World {
 
     fn call(&mut self, job: String, operation: Operation, tries: u32) {
         let (id, answer) = (self.evidence.calls.len(), Answer::refused("no_quorum"));
-        self.evidence.calls.push(Call { id: id as u64, job, operation, began: self.now, ended: OPEN, answer });
+        self.evidence.calls.push(Call {
+            id: id as u64,
+            job,
+            operation,
+            began: self.now,
+            ended: OPEN,
+            answer,
+        });
         self.try_call(id, tries);
     }
 
@@ -56,7 +63,8 @@ impl World {
         if tries == 0 || call.ended != OPEN {
             return call.ended = call.ended.min(self.now);
         }
-        let serving: Vec<usize> = (0..self.nodes.len()).filter(|node| self.nodes[*node].serving().is_some()).collect();
+        let serving: Vec<usize> =
+            (0..self.nodes.len()).filter(|node| self.nodes[*node].serving().is_some()).collect();
         if let Some(&node) = serving.choose(&mut self.dice) {
             call.answer = Answer::Unknown;
             let delay = self.latency() * self.dice.random_range(1..4);
@@ -69,7 +77,9 @@ impl World {
         if self.nodes[node].serving().is_none() {
             return;
         }
-        let Some(request) = self.request(node, id) else { return self.await_quorum(node, Wait::Read { call: id }) };
+        let Some(request) = self.request(node, id) else {
+            return self.await_quorum(node, Wait::Read { call: id });
+        };
         let key = Some(RequestKey::new("operator", &id.to_string()));
         let call = message::Call { key, fingerprint: 0, by: "operator".into(), audit: None, request };
         if let Some(reign) = &mut self.nodes[node].reign {
@@ -85,7 +95,8 @@ impl World {
         let params = Some(Params::of_call(id as u64).into());
         Some(match operation {
             Operation::Put { definition, expect_version } => {
-                let spec: JobSpec = serde_json::from_str(&definition.to_json().to_string()).expect("the workload writes jobs");
+                let spec: JobSpec = serde_json::from_str(&definition.to_json().to_string())
+                    .expect("the workload writes jobs");
                 spec.validate().expect("the workload's jobs are valid");
                 let file = JobFile { jobs: vec![spec], ..JobFile::default() };
                 Request::Apply(Apply { file, expect_version: *expect_version, ..Apply::default() })
@@ -95,10 +106,17 @@ impl World {
             Operation::Delete => Request::Delete(target),
             Operation::Get => return None,
             Operation::Trigger => Request::Trigger { target, params },
-            Operation::Publish => Request::Publish { namespace: NAMESPACE.into(), event: job.as_str().into(), key: None, payload: params },
+            Operation::Publish => Request::Publish {
+                namespace: NAMESPACE.into(),
+                event: job.as_str().into(),
+                key: None,
+                payload: params,
+            },
             Operation::Cancel { run } => Request::Cancel(RunId(*run)),
             Operation::Retry { run } => match self.nodes[node].history.1.get(&RunId(*run))? {
-                Record::Run { spec, run } => Request::Retry(OpenRun { spec: sched_core::wire::Json(spec.clone()), run: run.clone() }.into()),
+                Record::Run { spec, run } => Request::Retry(
+                    OpenRun { spec: sched_core::wire::Json(spec.clone()), run: run.clone() }.into(),
+                ),
                 _ => return None,
             },
         })
@@ -107,10 +125,12 @@ impl World {
     pub(super) fn read(&mut self, node: usize, id: usize) {
         let call = &self.evidence.calls[id];
         if call.operation == Operation::Get {
-            let answer = self.nodes[node].state.job_named(NAMESPACE, &call.job).map_or(Answer::NotFound, |job| {
-                let tag = job.spec.params.as_ref().map_or(0, |params| Params::parse(params.as_json()).work.tag);
-                Answer::Job { version: job.version, paused: job.pause().is_some(), tag }
-            });
+            let answer =
+                self.nodes[node].state.job_named(NAMESPACE, &call.job).map_or(Answer::NotFound, |job| {
+                    let tag =
+                        job.spec.params.as_ref().map_or(0, |params| Params::parse(params.as_json()).work.tag);
+                    Answer::Job { version: job.version, paused: job.pause().is_some(), tag }
+                });
             self.answer(id, answer);
         }
     }
@@ -118,7 +138,9 @@ impl World {
     pub(super) fn reply(&mut self, id: usize, reply: Reply) {
         let answer = match (&reply.refusal, &self.evidence.calls[id].operation) {
             (Some(refusal), _) => Answer::refused(refusal.code.as_str()),
-            (None, Operation::Trigger | Operation::Publish) => Answer::Opened(reply.runs.iter().map(|run| run.0).collect()),
+            (None, Operation::Trigger | Operation::Publish) => {
+                Answer::Opened(reply.runs.iter().map(|run| run.0).collect())
+            }
             (None, _) => Answer::counted(reply.created, reply.changed + reply.deleted),
         };
         self.answer(id, answer);

@@ -27,7 +27,11 @@ pub fn report(report: proto::Report) -> message::Report {
         draining: offer.draining,
         ..model::Offer::default()
     };
-    let update = |update: proto::Update| message::Update { fence: Fence(update.fence), checkpoint: update.checkpoint, progress: None };
+    let update = |update: proto::Update| message::Update {
+        fence: Fence(update.fence),
+        checkpoint: update.checkpoint,
+        progress: None,
+    };
     let result = |result: proto::AttemptResult| message::AttemptResult {
         fence: Fence(result.fence),
         outcome: model::Outcome::ALL[result.outcome as usize],
@@ -60,7 +64,11 @@ pub fn orders(orders: message::Orders) -> proto::Orders {
         params: task.spec.params_for(task.overrides.as_deref(), task.shard, task.shards, task.instant),
         checkpoint: task.checkpoint.map(|checkpoint| checkpoint.to_string()),
         outlives_lease: task.spec.on_lease_loss == OnLeaseLoss::Continue,
-        handler: if let Action::Handler(name) = task.spec.action(task.step) { name.into() } else { String::new() },
+        handler: if let Action::Handler(name) = task.spec.action(task.step) {
+            name.into()
+        } else {
+            String::new()
+        },
         ..proto::Task::default()
     };
     proto::Orders {
@@ -91,9 +99,14 @@ pub fn run(spec: &JobSpec, run: &model::Run) -> Run {
         started: attempt.started_at.0,
         ended: attempt.ended_at.map(|at| at.0),
     };
-    let steps = run.details.iter().flat_map(|details| &details.steps).map(|step| &step.shards).chain([&run.shards]);
+    let steps =
+        run.details.iter().flat_map(|details| &details.steps).map(|step| &step.shards).chain([&run.shards]);
     let shards = (0..).zip(steps).flat_map(|(step, shards)| {
-        (0..).zip(shards).map(move |(shard, state): (u32, &model::Shard)| Shard { step, shard, attempts: state.attempts.iter().map(attempt).collect() })
+        (0..).zip(shards).map(move |(shard, state): (u32, &model::Shard)| Shard {
+            step,
+            shard,
+            attempts: state.attempts.iter().map(attempt).collect(),
+        })
     });
     Run {
         id: run.id.0,

@@ -92,11 +92,17 @@ impl World {
         let rest = |side: &[usize]| (0..HOSTS).filter(|host| !side.contains(host)).collect::<Vec<_>>();
         match fault.kind {
             IsolateLeader | Halves => {
-                let side = [if fault.kind == Halves { &nodes[nodes.len() - half..] } else { &nodes[..1] }, &some_seats].concat();
+                let side = [
+                    if fault.kind == Halves { &nodes[nodes.len() - half..] } else { &nodes[..1] },
+                    &some_seats,
+                ]
+                .concat();
                 self.part(&side, &rest(&side));
             }
             Bridge => self.part(&nodes[..half], &nodes[half + 1..]),
-            LongQuorumLoss => nodes.iter().enumerate().for_each(|(index, node)| self.part(&[*node], &nodes[..index])),
+            LongQuorumLoss => {
+                nodes.iter().enumerate().for_each(|(index, node)| self.part(&[*node], &nodes[..index]))
+            }
             OneWayLoss if self.dice.random_bool(0.5) => self.block(&rest(&[leader]), &[leader]),
             OneWayLoss => self.block(&some_seats, nodes),
             LostReplies => {
@@ -142,7 +148,8 @@ impl World {
     }
 
     fn harm_worker(&mut self, fault: &mut Fault) {
-        let alive: Vec<usize> = (0..self.workers.len()).filter(|index| self.workers[*index].life == Life::Running).collect();
+        let alive: Vec<usize> =
+            (0..self.workers.len()).filter(|index| self.workers[*index].life == Life::Running).collect();
         let Some(&index) = alive.choose(&mut self.dice) else { return fault.proof = None };
         fault.worker = Some(self.evidence.workers[index].name.clone());
         match fault.kind {

@@ -68,7 +68,8 @@ impl World {
     }
 
     pub(super) fn elect_other_than(&mut self, excluded: Option<usize>) {
-        let able: Vec<usize> = (0..self.nodes.len()).filter(|node| Some(*node) != excluded && self.has_quorum(*node)).collect();
+        let able: Vec<usize> =
+            (0..self.nodes.len()).filter(|node| Some(*node) != excluded && self.has_quorum(*node)).collect();
         if let Some(&winner) = able.choose(&mut self.dice) {
             self.elect(winner);
         }
@@ -89,7 +90,8 @@ impl World {
     fn replicate(&mut self, leader: usize, follower: usize) {
         if self.nodes[follower].applied + KEPT < self.nodes[leader].snapshot.0 {
             // History is not in a snapshot: the node fills its gap from a peer.
-            let (snapshot, history) = (self.nodes[leader].snapshot.clone(), self.nodes[leader].history.clone());
+            let (snapshot, history) =
+                (self.nodes[leader].snapshot.clone(), self.nodes[leader].history.clone());
             (self.nodes[follower].snapshot, self.nodes[follower].history) = (snapshot, history);
             self.load_snapshot(follower);
             self.evidence.snapshot_installs += 1;

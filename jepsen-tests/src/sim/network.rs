@@ -98,7 +98,9 @@ impl World {
         while !self.network.blocked[host][node]
             && let Some((_, report)) = self.network.streams[id].reports.pop_front_if(|(at, _)| *at <= now)
         {
-            let Some(reign) = self.nodes[node].reign.as_mut().filter(|reign| reign.serial == serial) else { continue };
+            let Some(reign) = self.nodes[node].reign.as_mut().filter(|reign| reign.serial == serial) else {
+                continue;
+            };
             reign.inbox.push_back(match report {
                 Some(report) => Input::Report(StreamId(id as u64), convert::report(report).into()),
                 None => Input::Closed(StreamId(id as u64)),

@@ -156,7 +156,9 @@ impl World {
     }
 
     pub(super) fn await_quorum(&mut self, index: usize, wait: Wait) {
-        let delay = self.latency() + self.latency() + if matches!(wait, Wait::Read { .. }) { 0 } else { self.nodes[index].disk_delay };
+        let delay = self.latency()
+            + self.latency()
+            + if matches!(wait, Wait::Read { .. }) { 0 } else { self.nodes[index].disk_delay };
         if let Some(reign) = &mut self.nodes[index].reign {
             reign.waits.push_back((self.now + delay, wait));
         }

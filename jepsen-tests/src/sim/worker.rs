@@ -12,7 +12,9 @@ use sched_proto::{Hello, Offer, Orders, Task};
 use super::network::FIRST_SEAT;
 use super::node::Life;
 use super::{BEGAN, World};
-use crate::evidence::{COMMON, Ending, FaultKind, Handler, Ms, Params, RARE, Receipt, SPECIAL, Worker, Write};
+use crate::evidence::{
+    COMMON, Ending, FaultKind, Handler, Ms, Params, RARE, Receipt, SPECIAL, Worker, Write,
+};
 use crate::work::Plan;
 
 /// Places for a worker. When one ends, a new process takes its seat.
@@ -77,9 +79,11 @@ impl World {
             labels: worker.special.then(|| (SPECIAL.into(), "yes".into())).into_iter().collect(),
             ..Hello::default()
         };
-        let handlers = worker.rare_limit.map(|limit| (RARE.into(), limit)).into_iter().chain([(COMMON.into(), 0)]);
+        let handlers =
+            worker.rare_limit.map(|limit| (RARE.into(), limit)).into_iter().chain([(COMMON.into(), 0)]);
         let offer = Offer { slots: worker.slots, handlers: handlers.collect(), ..Offer::default() };
-        let timing = Timing { lease: Span::from_millis(worker.lease as u64), cancel_grace: Span::from_secs(1) };
+        let timing =
+            Timing { lease: Span::from_millis(worker.lease as u64), cancel_grace: Span::from_secs(1) };
         self.evidence.workers.push(worker);
         self.workers.push(Process {
             seat,
@@ -116,7 +120,9 @@ impl World {
             _ if process.stream != Some(stream) => return,
             None => self.hang_up(index),
             Some(orders) => {
-                if let Some(sent) = self.network.streams[stream].sent.get((orders.acknowledged as usize).wrapping_sub(1)) {
+                if let Some(sent) =
+                    self.network.streams[stream].sent.get((orders.acknowledged as usize).wrapping_sub(1))
+                {
                     let held = process.running.values().filter(|running| !running.stray);
                     held.for_each(|running| self.evidence.handlers[running.handler].renewed = Some(*sent));
                 }
@@ -141,7 +147,8 @@ impl World {
         }
         let is_due = |running: &Running| running.next_moment().is_some_and(|at| at <= self.now);
         let running = self.workers[index].running.iter();
-        let due: Vec<Fence> = running.filter(|(_, running)| is_due(running)).map(|(fence, _)| *fence).collect();
+        let due: Vec<Fence> =
+            running.filter(|(_, running)| is_due(running)).map(|(fence, _)| *fence).collect();
         due.into_iter().for_each(|fence| self.advance(index, fence));
         self.workers[index].session.tick(now);
         while let actions = self.workers[index].session.actions()
@@ -179,9 +186,14 @@ impl World {
         }
         let process = &self.workers[index];
         if process.stream.is_none() || process.session.health(now) == Health::Doubtful {
-            let (current, host) = (process.stream.map(|id| self.network.streams[id].node), FIRST_SEAT + process.seat);
-            let answers = |node: &usize| Some(*node) != current && self.nodes[*node].is_running() && self.network.joins(host, *node);
-            let serving = (0..self.nodes.len()).filter(answers).filter_map(|node| Some((node, self.nodes[node].serving()?)));
+            let (current, host) =
+                (process.stream.map(|id| self.network.streams[id].node), FIRST_SEAT + process.seat);
+            let answers = |node: &usize| {
+                Some(*node) != current && self.nodes[*node].is_running() && self.network.joins(host, *node)
+            };
+            let serving = (0..self.nodes.len())
+                .filter(answers)
+                .filter_map(|node| Some((node, self.nodes[node].serving()?)));
             if let Some(&(node, serial)) = serving.collect::<Vec<_>>().choose(&mut self.dice) {
                 self.hang_up(index);
                 self.workers[index].stream = Some(self.open_stream(index, node, serial));
@@ -205,7 +217,9 @@ impl World {
             _ if process.life == Life::Dead => {}
             Action::Start(task) => self.start_handler(index, task),
             Action::Stop(fence, _) => self.signal(index, fence),
-            Action::Abandoned(fence) => process.running.get_mut(&fence).into_iter().for_each(|running| running.stray = true),
+            Action::Abandoned(fence) => {
+                process.running.get_mut(&fence).into_iter().for_each(|running| running.stray = true)
+            }
             Action::Receipt { ticket, saved } => {
                 let Some(running) = process.running.get_mut(&Fence(ticket >> 8)) else { return };
                 running.works_until = Some(self.now + running.plan.piece);
@@ -219,7 +233,9 @@ impl World {
                 process.running.values_mut().for_each(|running| running.stray = true);
                 self.hang_up(index);
             }
-            Action::Halt => process.running.values_mut().for_each(|running| running.stops_at = Some(self.now)),
+            Action::Halt => {
+                process.running.values_mut().for_each(|running| running.stops_at = Some(self.now))
+            }
             Action::Exit => self.end_worker(index),
         }
     }
@@ -237,8 +253,10 @@ impl World {
             return;
         }
         let Task { fence, job, scheduled_at_ms: instant, trigger, step, shard, .. } = task;
-        let (work, key) = (Params::parse(&task.params).work, format!("{job}/{instant}/{trigger}/{step}/{shard}"));
-        let (plan, pieces_done) = (Plan::new(work, fence), task.checkpoint.and_then(|text| text.parse().ok()).unwrap_or(0));
+        let (work, key) =
+            (Params::parse(&task.params).work, format!("{job}/{instant}/{trigger}/{step}/{shard}"));
+        let (plan, pieces_done) =
+            (Plan::new(work, fence), task.checkpoint.and_then(|text| text.parse().ok()).unwrap_or(0));
         self.sink.claim(&key, fence);
         let running = Running {
             handler: self.evidence.handlers.len(),
@@ -271,7 +289,9 @@ impl World {
     /// Takes a handler whose piece has ended, or whose time to stop has come, on to what follows.
     fn advance(&mut self, index: usize, fence: Fence) {
         let (now, process) = (self.mono(), &mut self.workers[index]);
-        let Some(running) = process.running.get_mut(&fence).filter(|_| process.life != Life::Dead) else { return };
+        let Some(running) = process.running.get_mut(&fence).filter(|_| process.life != Life::Dead) else {
+            return;
+        };
         let handler = running.handler;
         running.pieces_done += 1;
         let (ending, reported) = if running.stops_at.is_some_and(|at| at <= self.now) {
@@ -285,7 +305,10 @@ impl World {
         } else if self.meet_doom(index, FaultKind::DieAfterEffect) {
             return;
         } else {
-            (Ending::Succeeded, protocol::Ending::Succeeded(if fence.0 % 4 == 0 { r#"{"seen":1}"# } else { "" }.into()))
+            (
+                Ending::Succeeded,
+                protocol::Ending::Succeeded(if fence.0 % 4 == 0 { r#"{"seen":1}"# } else { "" }.into()),
+            )
         };
         self.evidence.handlers[handler].ended = Some((self.now, ending));
         self.workers[index].running.remove(&fence);

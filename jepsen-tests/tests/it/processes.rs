@@ -24,7 +24,16 @@ async fn start(name: &str, lease: Ms, drain_grace: Ms) -> Result<Rig> {
     if logs.exists() {
         std::fs::remove_dir_all(&logs)?;
     }
-    Rig::start(Options { seed: 0, nodes: 3, disks: false, lease, drain_grace, binaries: BINARIES.clone(), logs }).await
+    Rig::start(Options {
+        seed: 0,
+        nodes: 3,
+        disks: false,
+        lease,
+        drain_grace,
+        binaries: BINARIES.clone(),
+        logs,
+    })
+    .await
 }
 
 async fn finish(rig: Rig) -> Result<Evidence> {
@@ -47,12 +56,16 @@ fn insistent(tag: u64, schedule: Schedule) -> Definition {
 /// Waits until a handler has started for an instant that is still to come.
 async fn fires_again(rig: &Rig) -> Result<()> {
     let since = now();
-    rig.wait_for("firing", |evidence| evidence.handlers.iter().any(|handler| handler.instant > since).then_some(())).await
+    rig.wait_for("firing", |evidence| {
+        evidence.handlers.iter().any(|handler| handler.instant > since).then_some(())
+    })
+    .await
 }
 
 async fn handlers(rig: &Rig, job: &Definition, count: usize) -> Result<Vec<Handler>> {
     let started = |evidence: &Evidence| {
-        let handlers: Vec<Handler> = evidence.handlers.iter().filter(|handler| handler.job == job.name).cloned().collect();
+        let handlers: Vec<Handler> =
+            evidence.handlers.iter().filter(|handler| handler.job == job.name).cloned().collect();
         (handlers.len() >= count).then_some(handlers)
     };
     rig.wait_for("handlers to start", started).await
@@ -67,11 +80,17 @@ fn assert_exactly_once(evidence: &Evidence, jobs: &[Definition], excused: bool) 
             seen.entry((handler.instant, handler.shard)).or_default().push(handler.ending());
         }
         let (first, last) = (seen.first_key_value().unwrap().0.0, seen.last_key_value().unwrap().0.0);
-        let ranges = evidence.runs().iter().filter(|run| excused && run.job == job.name && run.range.is_some());
+        let ranges =
+            evidence.runs().iter().filter(|run| excused && run.job == job.name && run.range.is_some());
         let passed: Vec<Ms> = ranges.flat_map(|range| range.instants()).collect();
         let instants = job.schedule.instants(first, last).filter(|instant| !passed.contains(instant));
         let shards = instants.flat_map(|instant| (0..job.shards.unwrap()).map(move |shard| (instant, shard)));
-        assert_eq!(seen, shards.map(|shard| (shard, vec![Some(Ending::Succeeded)])).collect(), "{}", job.name);
+        assert_eq!(
+            seen,
+            shards.map(|shard| (shard, vec![Some(Ending::Succeeded)])).collect(),
+            "{}",
+            job.name
+        );
     }
 }
 
@@ -87,7 +106,10 @@ async fn each_shard_runs_once_though_leaders_and_then_all_nodes_are_killed() -> 
     fires_again(&rig).await?;
     let evidence = finish(rig).await?;
     // Default policies pass over instants only if the machine is so slow that a run outlasts two, or a restart 10 s.
-    let was_slow = evidence.faults.iter().any(|fault| fault.kind.family() == Family::Machine || fault.until - fault.from > 8000);
+    let was_slow = evidence
+        .faults
+        .iter()
+        .any(|fault| fault.kind.family() == Family::Machine || fault.until - fault.from > 8000);
     assert_exactly_once(&evidence, &jobs, was_slow);
     assert!(evidence.leaders.len() >= 5, "{:?}", evidence.leaders);
     Ok(())
@@ -146,7 +168,10 @@ async fn firing_resumes_each_time_that_leadership_moves_there_and_back() -> Resu
 #[tokio::test]
 async fn a_worker_told_to_stop_finishes_its_work_and_takes_nothing_new() -> Result<()> {
     let rig = start("finished", LONG_LEASE, 120_000).await?;
-    let jobs = [job(1, Schedule::Manual, 1, 20_000), Definition { shards: Some(3), ..insistent(2, Schedule::Every(500)) }];
+    let jobs = [
+        job(1, Schedule::Manual, 1, 20_000),
+        Definition { shards: Some(3), ..insistent(2, Schedule::Every(500)) },
+    ];
     rig.put(&jobs).await?;
     rig.call(&jobs[0].name, Operation::Trigger).await;
     let (long, told) = (handlers(&rig, &jobs[0], 1).await?.remove(0), now());
@@ -185,7 +210,10 @@ async fn nodes_that_all_come_back_at_new_addresses_have_every_job() -> Result<()
     assert_eq!(rig.relocate().await?.len(), 3);
     fires_again(&rig).await?;
     for job in &jobs {
-        assert_eq!(rig.call(&job.name, Operation::Get).await, Answer::Job { version: 1, paused: false, tag: job.work.tag });
+        assert_eq!(
+            rig.call(&job.name, Operation::Get).await,
+            Answer::Job { version: 1, paused: false, tag: job.work.tag }
+        );
     }
     finish(rig).await.map(drop)
 }

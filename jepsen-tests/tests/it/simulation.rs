@@ -10,16 +10,25 @@ fn three_hundred_seeds_are_valid_and_reach_every_kind_of_ending() {
     for seed in 0..300 {
         let evidence = simulate(seed);
         let report = check(&evidence);
-        assert_eq!(report.verdict(), Verdict::Valid, "{report}\nreplay: cargo run -p jepsen-tests -- sim --seed {seed}");
+        assert_eq!(
+            report.verdict(),
+            Verdict::Valid,
+            "{report}\nreplay: cargo run -p jepsen-tests -- sim --seed {seed}"
+        );
         for run in evidence.runs() {
             seen.extend([format!("{:?} {:?}", run.state, run.reason), format!("run {:?}", run.cause)]);
             seen.extend((run.reopened > 0).then(|| "reopened".into()));
             for (shard, attempt) in run.attempts() {
-                seen.extend([format!("attempt {:?}", attempt.cause), format!("attempt {:?}", attempt.outcome)]);
+                seen.extend([
+                    format!("attempt {:?}", attempt.cause),
+                    format!("attempt {:?}", attempt.outcome),
+                ]);
                 seen.insert(format!("step {}", shard.step));
             }
         }
-        seen.extend(evidence.handlers.iter().filter(|handler| handler.resumed_from > 0).map(|_| "resumed".into()));
+        seen.extend(
+            evidence.handlers.iter().filter(|handler| handler.resumed_from > 0).map(|_| "resumed".into()),
+        );
         seen.extend((evidence.snapshot_installs > 0).then(|| "snapshot".into()));
         seen.extend(report.exceptions.keys().map(|excuse| excuse.to_string()));
     }

@@ -22,9 +22,13 @@ impl Strike<'_> {
         match self.fault.kind {
             PowerCut => {
                 rig.kill(&self.nodes);
-                let lost = try_join_all(self.nodes.iter().map(|place| self.on_disk(*place, Disk::cut_power))).await?;
+                let lost = try_join_all(self.nodes.iter().map(|place| self.on_disk(*place, Disk::cut_power)))
+                    .await?;
                 rig.restart(&self.nodes).await?;
-                Ok(lost.iter().all(|lost| *lost).then(|| "a write that was never synced is gone from every disk".into()))
+                Ok(lost
+                    .iter()
+                    .all(|lost| *lost)
+                    .then(|| "a write that was never synced is gone from every disk".into()))
             }
             SlowDisk => {
                 self.on_disk(place, |disk| disk.set_frozen(true)).await?;
@@ -39,10 +43,17 @@ impl Strike<'_> {
             FailingDisk | FullDisk => {
                 rig.cluster().places[place].may_stop = true;
                 let fails = self.fault.kind == FailingDisk;
-                let filler = self.on_disk(place, move |disk| if fails { disk.fail().map(|()| None) } else { disk.fill().map(Some) }).await?;
+                let filler =
+                    self.on_disk(place, move |disk| {
+                        if fails { disk.fail().map(|()| None) } else { disk.fill().map(Some) }
+                    })
+                    .await?;
                 let last_words = self.stops(place, 8000).await;
                 rig.kill(&[place]);
-                self.on_disk(place, |disk| filler.map_or_else(|| disk.remount(), |path| Ok(fs::remove_file(path)?))).await?;
+                self.on_disk(place, |disk| {
+                    filler.map_or_else(|| disk.remount(), |path| Ok(fs::remove_file(path)?))
+                })
+                .await?;
                 rig.restart(&[place]).await?;
                 Ok(last_words)
             }
@@ -55,7 +66,11 @@ impl Strike<'_> {
     async fn damage(&mut self, place: usize) -> Result<Option<String>> {
         let (rig, data) = (self.rig, self.rig.cluster().places[place].folder.join("data"));
         rig.kill(&[place]);
-        let damage = if self.fault.kind == WipedNode { fs::remove_dir_all(data).map(|()| "no data".into())? } else { self.flip_bit(&data)? };
+        let damage = if self.fault.kind == WipedNode {
+            fs::remove_dir_all(data).map(|()| "no data".into())?
+        } else {
+            self.flip_bit(&data)?
+        };
         {
             let mut cluster = rig.cluster();
             cluster.start(place)?;
@@ -72,12 +87,15 @@ impl Strike<'_> {
     /// Flips a bit of the log or the snapshot, in a byte that has been written.
     fn flip_bit(&mut self, data: &Path) -> Result<String> {
         let mut files = files_under(data);
-        files.retain(|file| ["log", "log-mark", "snapshot"].iter().any(|name| file.starts_with(data.join(name))));
+        files.retain(|file| {
+            ["log", "log-mark", "snapshot"].iter().any(|name| file.starts_with(data.join(name)))
+        });
         files.retain(|file| fs::read(file).is_ok_and(|bytes| bytes.iter().any(|byte| *byte != 0)));
         files.sort();
         let file = files.choose(self.dice).context("the node has no log")?;
         let mut bytes = fs::read(file)?;
-        *bytes.iter_mut().filter(|byte| **byte != 0).choose(self.dice).context("the file is blank")? ^= 1 << self.dice.random_range(0..8);
+        *bytes.iter_mut().filter(|byte| **byte != 0).choose(self.dice).context("the file is blank")? ^=
+            1 << self.dice.random_range(0..8);
         fs::write(file, bytes)?;
         Ok(format!("a bit flipped in {}", file.strip_prefix(data)?.display()))
     }
@@ -92,7 +110,11 @@ impl Strike<'_> {
         within(patience, last_words).await
     }
 
-    async fn on_disk<T: Send + 'static>(&self, place: usize, act: impl FnOnce(&Disk) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        place: usize,
+        act: impl FnOnce(&Disk) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let disk: Option<Arc<Disk>> = self.rig.cluster().places[place].disk.clone();
         let disk = disk.with_context(|| format!("{} needs --disks", self.fault.kind.name()))?;
         spawn_blocking(move || act(&disk)).await?

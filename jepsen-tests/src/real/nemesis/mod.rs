@@ -39,20 +39,30 @@ struct Strike<'a> {
 
 impl Rig {
     /// Injects faults until the given time, and says what the trial must have seen to be conclusive.
-    pub(in crate::real) async fn torment(&self, seed: u64, until: Ms, kinds: &[FaultKind]) -> Result<Coverage> {
+    pub(in crate::real) async fn torment(
+        &self,
+        seed: u64,
+        until: Ms,
+        kinds: &[FaultKind],
+    ) -> Result<Coverage> {
         let lane = |(number, (families, pause)): (u64, (&[Family], Ms))| {
             let kinds = kinds.iter().copied().filter(|kind| families.contains(&kind.family())).collect();
             self.deal(Dice::seed_from_u64(seed << 2 | number), kinds, pause, until)
         };
         try_join_all((0..).zip(LANES).map(lane)).await?;
         // A short trial, or a slow machine, may not have got to the faults that make for coverage.
-        for (kind, attempt) in [SnapshotThenLead, DieAfterEffect, KillLeader].into_iter().flat_map(|kind| (0..3).map(move |attempt| (kind, attempt))) {
-            let is_proven = self.evidence().faults.iter().any(|fault| fault.kind == kind && fault.proof.is_some());
+        for (kind, attempt) in [SnapshotThenLead, DieAfterEffect, KillLeader]
+            .into_iter()
+            .flat_map(|kind| (0..3).map(move |attempt| (kind, attempt)))
+        {
+            let is_proven =
+                self.evidence().faults.iter().any(|fault| fault.kind == kind && fault.proof.is_some());
             if kinds.contains(&kind) && !is_proven {
                 self.inject(kind, seed + attempt).await?;
             }
         }
-        let (seconds, has) = ((until - self.evidence().setup.began) as u64 / 1000, |kind| u64::from(kinds.contains(&kind)));
+        let (seconds, has) =
+            ((until - self.evidence().setup.began) as u64 / 1000, |kind| u64::from(kinds.contains(&kind)));
         Ok(Coverage {
             runs: seconds,
             leader_changes: has(KillLeader) * (1 + seconds / 60),

@@ -28,7 +28,9 @@ impl Strike<'_> {
                 part(&mut change, &[&nodes[..1], near].concat(), &[&nodes[1..], far].concat());
                 self.length += 2500;
             }
-            Halves => part(&mut change, &[&nodes[half + 1..], far].concat(), &[&nodes[..=half], near].concat()),
+            Halves => {
+                part(&mut change, &[&nodes[half + 1..], far].concat(), &[&nodes[..=half], near].concat())
+            }
             Bridge => part(&mut change, &nodes[..half], &nodes[half + 1..]),
             OneWayLoss if self.dice.random_bool(0.5) => block(&mut change, &nodes[1..], &nodes[..1]),
             OneWayLoss => block(&mut change, near, &nodes),
@@ -64,7 +66,10 @@ impl Strike<'_> {
 
     pub(super) async fn set_clock(&mut self) -> Result<Option<String>> {
         let offset = match self.fault.kind {
-            Skew => self.dice.random_range(CLOCK_TOLERANCE / 2..CLOCK_TOLERANCE) * if self.dice.random() { 1 } else { -1 },
+            Skew => {
+                self.dice.random_range(CLOCK_TOLERANCE / 2..CLOCK_TOLERANCE)
+                    * if self.dice.random() { 1 } else { -1 }
+            }
             StepBack => -self.dice.random_range(3 * CLOCK_TOLERANCE..600_000),
             _ => self.dice.random_range(DAY..2000 * DAY),
         };
@@ -74,16 +79,23 @@ impl Strike<'_> {
         sleep(self.length).await;
         let seen = async || {
             let peers = self.rig.watch.status(place).await?.nodes;
-            peers.iter().filter_map(|peer| peer.clock_offset_ms).find(|ahead| (ahead + offset).abs() < CLOCK_TOLERANCE / 4)
+            peers
+                .iter()
+                .filter_map(|peer| peer.clock_offset_ms)
+                .find(|ahead| (ahead + offset).abs() < CLOCK_TOLERANCE / 4)
         };
-        let proof = within(2000, seen).await.map(|ahead| format!("the node found a peer's clock {ahead} ms ahead of its own"));
+        let proof = within(2000, seen)
+            .await
+            .map(|ahead| format!("the node found a peer's clock {ahead} ms ahead of its own"));
         self.rig.cluster().set_clock(place, 0)?;
         Ok(proof)
     }
 }
 
 pub(super) fn block(rules: &mut Rules, senders: &[Host], receivers: &[Host]) {
-    rules.blocked.extend(senders.iter().flat_map(|sender| receivers.iter().map(|receiver| (*sender, *receiver))));
+    rules
+        .blocked
+        .extend(senders.iter().flat_map(|sender| receivers.iter().map(|receiver| (*sender, *receiver))));
 }
 
 fn part(rules: &mut Rules, one: &[Host], other: &[Host]) {

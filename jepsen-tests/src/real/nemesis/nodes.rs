@@ -37,7 +37,9 @@ impl Strike<'_> {
             rig.restart(victims).await?;
         }
         Ok(match self.fault.kind {
-            KillLeader | FreezeLeader => (rig.term() > term).then(|| format!("another node led, in term {}", rig.term())),
+            KillLeader | FreezeLeader => {
+                (rig.term() > term).then(|| format!("another node led, in term {}", rig.term()))
+            }
             _ => Some(format!("{} of {} nodes were killed and started again", victims.len(), nodes.len())),
         })
     }
@@ -51,18 +53,29 @@ impl Strike<'_> {
                 rig.restart(&[follower]).await?;
                 let installed = async || {
                     let status = rig.watch.status(follower).await?;
-                    status.nodes.into_iter().find(|node| node.id == status.answered_by && node.snapshots_installed() > 0)
+                    status
+                        .nodes
+                        .into_iter()
+                        .find(|node| node.id == status.answered_by && node.snapshots_installed() > 0)
                 };
                 let has_installed = within(5000, installed).await.is_some();
-                Ok((rig.hand_over_to(follower).await && has_installed).then(|| "it installed a snapshot, then led".into()))
+                Ok((rig.hand_over_to(follower).await && has_installed)
+                    .then(|| "it installed a snapshot, then led".into()))
             }
             Membership if rig.has_ids_left() => {
-                let vacant = rig.cluster().places.iter().position(|place| place.id.is_none()).context("no place is vacant")?;
+                let vacant = rig
+                    .cluster()
+                    .places
+                    .iter()
+                    .position(|place| place.id.is_none())
+                    .context("no place is vacant")?;
                 let added = rig.add_node(vacant).await?;
                 let removed = rig.remove_node(self.nodes[self.dice.random_range(0..2)]).await?;
                 Ok(Some(format!("node {added} became a voter, and node {removed} left")))
             }
-            TransferLeader => Ok(rig.hand_over_to(follower).await.then(|| "the node that was named led".into())),
+            TransferLeader => {
+                Ok(rig.hand_over_to(follower).await.then(|| "the node that was named led".into()))
+            }
             _ => Ok(None),
         }
     }
@@ -75,7 +88,9 @@ impl Rig {
 
     fn signal(&self, places: &[usize], signal: Signal) {
         let mut cluster = self.cluster();
-        places.iter().for_each(|place| _ = cluster.places[*place].process.as_mut().map(|process| process.signal(signal)));
+        places.iter().for_each(|place| {
+            _ = cluster.places[*place].process.as_mut().map(|process| process.signal(signal))
+        });
     }
 
     /// Kills them all before it waits for any.
@@ -90,7 +105,9 @@ impl Rig {
     pub(super) async fn restart(&self, places: &[usize]) -> Result<()> {
         places.iter().try_for_each(|place| self.cluster().start(*place))?;
         for &place in places {
-            let is_settled = async || self.watch.status(place).await.is_some() || self.cluster().places[place].process.is_none();
+            let is_settled = async || {
+                self.watch.status(place).await.is_some() || self.cluster().places[place].process.is_none()
+            };
             within(PATIENCE, async || is_settled().await.then_some(())).await;
         }
         Ok(())

@@ -14,8 +14,15 @@ use crate::real::proxy::{Host, Rules};
 impl Strike<'_> {
     pub(super) async fn harm_worker(&mut self) -> Result<Option<String>> {
         // Only the last seat has a host to itself.
-        let seat = if self.fault.kind == StopReading { SEATS.len() - 1 } else { self.dice.random_range(0..SEATS.len()) };
-        let name = self.rig.fleet().seats[seat].as_ref().map(|seat| seat.name.clone()).context("the seat is empty")?;
+        let seat = if self.fault.kind == StopReading {
+            SEATS.len() - 1
+        } else {
+            self.dice.random_range(0..SEATS.len())
+        };
+        let name = self.rig.fleet().seats[seat]
+            .as_ref()
+            .map(|seat| seat.name.clone())
+            .context("the seat is empty")?;
         self.fault.worker = Some(name.clone());
         match self.fault.kind {
             StopReading => {
@@ -40,10 +47,15 @@ impl Strike<'_> {
         signal(Signal::CONT);
         let noticed = async || {
             let evidence = self.rig.evidence();
-            let mut stalls = evidence.faults.iter().filter(|fault| fault.kind == Stall && fault.worker == self.fault.worker);
+            let mut stalls = evidence
+                .faults
+                .iter()
+                .filter(|fault| fault.kind == Stall && fault.worker == self.fault.worker);
             stalls.find(|stall| stall.until > self.fault.from + lease).map(|stall| stall.until - stall.from)
         };
-        within(1000, noticed).await.map(|length| format!("the worker found that it had not run for {length} ms"))
+        within(1000, noticed)
+            .await
+            .map(|length| format!("the worker found that it had not run for {length} ms"))
     }
 
     async fn trap(&mut self) -> Result<Option<String>> {
