@@ -35,7 +35,8 @@ async fn a_list_has_every_id_once_while_runs_open_and_end() {
         let last = run.get("last_scheduled_at").unwrap_or(&run["scheduled_at"]);
         (time(&run["scheduled_at"])..=time(last)).contains(&time(moment))
     };
-    let filters: [(String, &dyn Fn(&Value) -> bool); 4] = [
+    type Admits<'a> = &'a dyn Fn(&Value) -> bool;
+    let filters: [(String, Admits); 4] = [
         ("job=stuck".into(), &|run| run["job"] == "stuck"),
         ("state=failed,SKIPPED".into(), &|run| run["state"] == "failed" || run["state"] == "skipped"),
         ("worker=helper".into(), &|run| run["workers"] == json!(["helper"])),
