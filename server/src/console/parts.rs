@@ -1,7 +1,8 @@
 //! The small pieces that pages are made of.
 
 use maud::{Markup, Render, html};
-use sched_core::job::DEFAULT_NAME;
+use sched_core::job::{DEFAULT_NAME, JobSpec};
+use sched_core::schedule::describe_in;
 use sched_proto as proto;
 
 use super::draw::icon::{self, Icon};
@@ -196,6 +197,12 @@ pub fn changes(fields: &[proto::FieldChange]) -> Markup {
             }
         }
     }
+}
+
+/// What fires a job that came with its definition.
+pub fn schedule_in_words(reader: &Reader, job: &proto::Job) -> String {
+    let spec = job.definition.as_ref().and_then(|json| serde_json::from_str::<JobSpec>(&json.text).ok());
+    spec.map_or_else(|| job.schedule.clone(), |spec| describe_in(&spec, reader.language))
 }
 
 /// A job's coming instants.

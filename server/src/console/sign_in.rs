@@ -96,7 +96,7 @@ fn page(reader: &Reader, asked: &Asked, error: Option<&ApiError>) -> Markup {
         }
         p.faint {
             (reader.t("Or run ", "也可以运行 ")) code { "schedctl console" }
-            (reader.t(" for a link that signs you in.", " 获取一次性登录链接。"))
+            (reader.t(" for a link that signs you in.", " 获取登录链接。"))
         }
     };
     frame::bare(reader, title, body)

@@ -187,5 +187,7 @@ if (!document.cookie.split("; ").includes(`schedd_zone=${zone}`)) {
 }
 document.querySelectorAll("[data-describes]").forEach(describeBox);
 $("#zones")?.append(...Intl.supportedValuesOf("timeZone").map((name) => new Option(name)));
+const current = $(".graph [aria-current] rect");
+if (current) $(".graph").scrollTo(current.x.baseVal.value - 80, current.y.baseVal.value - 200);
 followOutput();
 keepFresh();

@@ -23,19 +23,19 @@ pub fn draw(reader: &Reader, workflow: &Workflow) -> Markup {
     let mut by_name: Vec<usize> = (0..jobs.len()).collect();
     by_name.sort_by_key(|index| &jobs[*index].0.name);
     let places = lay_out(&parents, &by_name);
-    let corner = |index: usize| (MARGIN + places[index].0 * PITCH.0, MARGIN + places[index].1 * PITCH.1);
-    let (right, bottom) =
-        (0..jobs.len()).map(corner).fold((0f64, 0f64), |(x, y), at| (x.max(at.0), y.max(at.1)));
+    let corners: Vec<_> =
+        places.iter().map(|(column, row)| (MARGIN + column * PITCH.0, MARGIN + row * PITCH.1)).collect();
+    let (right, bottom) = corners.iter().fold((0f64, 0f64), |(x, y), at| (x.max(at.0), y.max(at.1)));
     html! {
         .graph {
             svg width=(right + BOX.0 + MARGIN) height=(bottom + BOX.1 + MARGIN) {
                 @for (child, (_, after)) in jobs.iter().enumerate() {
                     @for parent in &parents[child] {
-                        path.edge.any[after.as_ref().is_some_and(|after| after.any)] d=(edge(corner(*parent), corner(child))) {}
+                        path.edge.any[after.as_ref().is_some_and(|after| after.any)] d=(edge(corners[*parent], corners[child], &corners)) {}
                     }
                 }
                 @for (index, (job, _)) in jobs.iter().enumerate() {
-                    @let (x, y) = corner(index);
+                    @let (x, y) = corners[index];
                     @let state = match (job.paused, job.open_runs, job.recent.first()) {
                         (true, ..) => "paused",
                         (_, 0, Some(latest)) => latest,
@@ -81,14 +81,18 @@ fn lay_out(parents: &[Vec<usize>], order: &[usize]) -> Vec<(f64, f64)> {
     places
 }
 
-/// An arrow between two boxes. One that passes a column runs below the parent's row, clear of a chain of boxes.
-fn edge(parent: (f64, f64), child: (f64, f64)) -> String {
+/// An arrow between two boxes, by their corners. One that passes columns takes the nearest way between their boxes.
+fn edge(parent: (f64, f64), child: (f64, f64), corners: &[(f64, f64)]) -> String {
     let (x0, y0) = (parent.0 + BOX.0, parent.1 + BOX.1 / 2.0);
     let (x1, y1) = (child.0 - 2.0, child.1 + BOX.1 / 2.0);
-    let gap = PITCH.0 - BOX.0;
+    let (gap, clearance) = (PITCH.0 - BOX.0, (PITCH.1 - BOX.1) / 2.0);
     let curve = |from: f64, to: f64| format!("c{0} 0 {0} {1} {gap} {1}", gap / 2.0, to - from);
-    let way = if child.0 - parent.0 > PITCH.0 {
-        let lane = y0 + PITCH.1 / 2.0;
+    let tops: Vec<f64> =
+        corners.iter().filter(|(x, _)| parent.0 < *x && *x < child.0).map(|(_, y)| *y).collect();
+    let lanes = tops.iter().flat_map(|top| [top - clearance, top + BOX.1 + clearance]);
+    let free = lanes.filter(|lane| tops.iter().all(|top| !(*top..top + BOX.1).contains(lane)));
+    let detour = |lane: &f64| (lane - y0).abs() + (lane - y1).abs();
+    let way = if let Some(lane) = free.min_by(|a, b| detour(a).total_cmp(&detour(b))) {
         format!("{}H{}{}", curve(y0, lane), child.0 - gap, curve(lane, y1))
     } else {
         curve(y0, y1)

@@ -4,8 +4,6 @@ use axum::extract::Query;
 use axum::response::Redirect;
 use axum::{Extension, Form};
 use maud::{Markup, html};
-use sched_core::job::JobSpec;
-use sched_core::schedule::describe_in;
 use sched_proto::{self as proto, GetJobRequest, Job, JobTarget, ListVersionsRequest, RollbackRequest};
 use serde::Deserialize;
 
@@ -58,11 +56,11 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>
             .stack {
                 (parts::card(visit.t("Latest runs", "最近运行"), html! { a href=(all_runs) { (visit.t("See all", "查看全部")) } },
                     if runs.is_empty() { runs::none_yet(&visit) } else { runs::table(&visit, &runs, false) }))
-                (explanation(&visit, &job, &at, why.map_or_else(|error| error.message, |why| why.sentence)))
+                (parts::card(visit.t("Definition", "任务定义"), "", html! { pre.code tabindex="0" { (parts::yaml(&definition)) } }))
             }
             .stack {
-                (schedule(&visit, &job, &definition))
-                (parts::card(visit.t("Definition", "任务定义"), "", html! { pre.code tabindex="0" { (parts::yaml(&definition)) } }))
+                (schedule(&visit, &job))
+                (explanation(&visit, &job, &at, why.map_or_else(|error| error.message, |why| why.sentence)))
             }
         }
     };
@@ -138,24 +136,23 @@ fn facts(visit: &Visit, job: &Job) -> Markup {
     }
 }
 
-fn schedule(visit: &Visit, job: &Job, definition: &serde_json::Value) -> Markup {
-    let spec = serde_json::from_str::<JobSpec>(&definition.to_string());
-    let words = spec.map_or_else(|_| job.schedule.clone(), |spec| describe_in(&spec, visit.language));
+fn schedule(visit: &Visit, job: &Job) -> Markup {
+    let words = parts::schedule_in_words(visit, job);
     let body = html! { .pad { p.sentence { (words) } (parts::fires(visit, &job.next_fires)) } };
     parts::card(visit.t("Schedule", "调度"), "", body)
 }
 
 fn explanation(visit: &Visit, job: &Job, at: &str, sentence: String) -> Markup {
     let form = html! {
-        form.controls data-keep action="/console/job#why" {
+        form.filters data-keep action="/console/job#why" {
             input type="hidden" name="namespace" value=(job.namespace);
             input type="hidden" name="name" value=(job.name);
-            input type="datetime-local" step="1" name="at" value=(at) aria-label=(visit.t("Instant", "计划时间"));
+            input.search type="datetime-local" step="1" name="at" value=(at) aria-label=(visit.t("Instant", "计划时间"));
             button.button { (visit.t("Explain", "查询")) }
         }
     };
-    let body = html! { p.pad.message #why lang="en" { (sentence) } };
-    parts::card(visit.t("What became of an instant", "某个计划时间的结果"), form, body)
+    let body = html! { .pad.stack #why { p.message lang="en" { (sentence) } (form) } };
+    parts::card(visit.t("What became of an instant", "某个计划时间的结果"), "", body)
 }
 
 pub async fn versions(

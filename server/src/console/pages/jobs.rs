@@ -14,7 +14,7 @@ pub async fn list(
     Extension(visit): Extension<Visit>,
     Query(asked): Query<ListJobsRequest>,
 ) -> Result<Markup> {
-    let request = ListJobsRequest { limit: parts::PAGE_ROWS, definitions: false, ..asked.clone() };
+    let request = ListJobsRequest { limit: parts::PAGE_ROWS, definitions: true, ..asked.clone() };
     let (list, namespaces) = tokio::join!(visit.session.list_jobs(request), visit.session.namespaces());
     let namespaces = namespaces?;
     let body = html! {
@@ -73,6 +73,7 @@ fn table(visit: &Visit, jobs: &[Job]) -> Markup {
                 th { (visit.t("Job", "任务")) }
                 th { (visit.t("State", "状态")) }
                 th.wide { (visit.t("Schedule", "调度")) }
+                th.wide { (visit.t("App", "应用")) }
                 th.wide { (visit.t("Recent outcomes", "最近结果")) }
                 th.wide.number { (visit.t("Next fire", "下次触发")) }
                 @if visit.may_operate() { th.wide { span.unseen { (visit.t("Actions", "操作")) } } }
@@ -84,7 +85,12 @@ fn table(visit: &Visit, jobs: &[Job]) -> Markup {
                     .narrow { (parts::strip(visit, job)) }
                 }
                 td { (parts::badge(visit, parts::job_state(job))) .sub.narrow { (visit.relative(job.next_fire_at)) } }
-                td.wide { .mono.clip title=(job.schedule) { (job.schedule) } .sub { (job.app) " · " (job.timezone) } }
+                td.wide {
+                    @let words = parts::schedule_in_words(visit, job);
+                    .words.clip title=(words) { (words) }
+                    .sub.mono.clip title=(job.schedule) { (job.schedule) }
+                }
+                td.wide { (job.app) }
                 td.wide { (parts::strip(visit, job)) }
                 td.wide.number { (visit.relative(job.next_fire_at)) }
                 @if visit.may_operate() { td.wide.number { (pause_or_resume(visit, job, "small quiet")) } }

@@ -1,9 +1,11 @@
 //! The front page: whether all is well, and if not, where to look.
 
+use std::collections::BTreeMap;
+
 use axum::Extension;
 use axum::extract::Query;
 use maud::{Markup, Render, html};
-use sched_proto::{ClusterStatus, Empty, Overview, OverviewRequest};
+use sched_proto::{ClusterStatus, Empty, ListRunsRequest, Overview, OverviewRequest, Run};
 use serde::Deserialize;
 
 use super::{jobs, nodes};
@@ -12,6 +14,11 @@ use crate::console::frame::{self, Section};
 use crate::console::reader::number;
 use crate::console::visit::{Result, Visit};
 use crate::console::{links, parts};
+
+/// A run that has waited this long needs attention.
+const LONG_WAIT_MS: i64 = 10_000;
+/// The waiting runs, and the coming jobs, that are shown.
+const ROWS: usize = 6;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -23,8 +30,13 @@ pub struct Asked {
 pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Markup> {
     let (namespace, minutes) = (&asked.namespace, asked.minutes.unwrap_or(60));
     let request = OverviewRequest { namespace: namespace.clone(), minutes };
-    let (overview, cluster) =
-        tokio::try_join!(visit.session.get_overview(request), visit.session.get_cluster(Empty {}))?;
+    let (session, state) = (&visit.session, "waiting".into());
+    let waiting = ListRunsRequest { namespace: namespace.clone(), state, ..ListRunsRequest::default() };
+    let (overview, cluster, waiting) = tokio::try_join!(
+        session.get_overview(request),
+        session.get_cluster(Empty {}),
+        session.list_runs(waiting)
+    )?;
     let spans = [
         ("15", visit.t("15m", "15 分钟")),
         ("60", visit.t("1h", "1 小时")),
@@ -45,7 +57,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>
             section.card { (jobs::none_yet(&visit)) }
         } @else {
             .pair { (chart::outcomes(&visit, &overview.periods)) (chart::lateness(&visit, &overview.periods)) }
-            .pair { (failing(&visit, &overview, namespace)) (upcoming(&visit, &overview)) }
+            .pair { (attention(&visit, &overview, &waiting.runs, namespace)) (upcoming(&visit, &overview)) }
         }
     };
     Ok(frame::section(&visit, Section::Overview, controls, body))
@@ -84,10 +96,15 @@ fn tiles(visit: &Visit, overview: &Overview, cluster: &ClusterStatus, namespace:
     }
 }
 
-fn failing(visit: &Visit, overview: &Overview, namespace: &str) -> Markup {
+/// The jobs that are failing, and those whose runs have been kept waiting.
+fn attention(visit: &Visit, overview: &Overview, waiting: &[Run], namespace: &str) -> Markup {
+    let before = visit.now.as_millisecond() - LONG_WAIT_MS;
+    let long = waiting.iter().filter(|run| run.opened_at.is_some_and(|opened| opened.unix_ms < before));
+    // The list has the newest first, so each job is left with its oldest run.
+    let stuck: BTreeMap<u64, &Run> = long.map(|run| (run.job_id, run)).collect();
     let all = links::with(Section::Jobs.address(), &[("namespace", namespace), ("state", "failing")]);
     let body = html! {
-        @if overview.failing.is_empty() {
+        @if overview.failing.is_empty() && stuck.is_empty() {
             .good { (parts::empty(icon::CHECK, visit.t("Nothing is failing", "一切正常"),
                 visit.t("A job shows here from a failure or a miss until its next success.", "任务失败或错过后会显示在这里，直到再次成功。"))) }
         }
@@ -106,11 +123,16 @@ fn failing(visit: &Visit, overview: &Overview, namespace: &str) -> Markup {
                     (parts::strip(visit, job))
                 }
             }
+            @for run in stuck.values().take(ROWS) {
+                li {
+                    div { (parts::job_link(&run.namespace, &run.job)) .sub { (run.message()) " · " (visit.relative(run.opened_at)) } }
+                    a href=(links::run(run.id)) { (parts::badge(visit, &run.state)) }
+                }
+            }
         }
     };
-    let aside =
-        html! { @if !overview.failing.is_empty() { a href=(all) { (visit.t("See all", "查看全部")) } } };
-    parts::card(visit.t("Failing now", "当前异常"), aside, body)
+    let aside = html! { @if !overview.failing.is_empty() { a href=(all) { (visit.t("All failing jobs", "全部异常任务")) } } };
+    parts::card(visit.t("Needs attention", "需要关注"), aside, body)
 }
 
 fn upcoming(visit: &Visit, overview: &Overview) -> Markup {
@@ -120,7 +142,7 @@ fn upcoming(visit: &Visit, overview: &Overview) -> Markup {
                 visit.t("No active job has an instant ahead.", "启用中的任务都没有后续的计划时间。")))
         }
         ul.rows {
-            @for job in overview.upcoming.iter().take(6) {
+            @for job in overview.upcoming.iter().take(ROWS) {
                 li {
                     div { (parts::job_link(&job.namespace, &job.name)) .sub.mono.clip { (job.schedule) } }
                     .number { (visit.relative(job.next_fire_at)) .sub { (visit.time(job.next_fire_at)) } }
