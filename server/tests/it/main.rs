@@ -2,10 +2,12 @@
 
 mod harness;
 
+mod alerts;
 mod api;
 mod backup;
 #[cfg(feature = "faults")]
 mod clocks;
+mod console;
 mod damage;
 mod dev;
 mod failover;
