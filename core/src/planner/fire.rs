@@ -165,7 +165,9 @@ impl Planner {
             };
         }
         let doubt_left = (self.steady_since + DOUBT).since(self.now.mono);
-        if patient && doubt_left > Span::ZERO {
+        // A job that was already skipping is behind for reasons of its own.
+        let skipping = job.gap().is_some_and(|gap| gap.verdict.reason == Reason::Overlap);
+        if patient && !skipping && doubt_left > Span::ZERO {
             let limit = *self.deferred.entry(job.id).or_insert(self.now.wall) + patience;
             if self.now.wall < limit {
                 return Decision::Wait(Some(limit.min(self.now.wall + doubt_left)));
