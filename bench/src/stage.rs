@@ -113,6 +113,12 @@ impl Stage {
         String::from_utf8_lossy(&fs::read(self.path(format!("{name}.log"))).unwrap_or_default()).into()
     }
 
+    /// The end of every running process's log.
+    pub fn last_words(&self) -> String {
+        let logs = self.processes.iter().map(|process| (&process.name, tail(&self.log(&process.name))));
+        logs.filter(|(_, log)| !log.is_empty()).map(|(name, log)| format!("--- {name}\n{log}\n")).collect()
+    }
+
     /// Fails if a process has ended by itself.
     pub fn check(&mut self) -> Result<()> {
         for index in 0..self.processes.len() {
@@ -198,7 +204,7 @@ pub fn server_rss_mb(usage: &[Usage]) -> f64 {
 
 fn tail(text: &str) -> String {
     let lines: Vec<_> = text.lines().collect();
-    lines[lines.len().saturating_sub(20)..].join("\n")
+    lines[lines.len().saturating_sub(10)..].join("\n")
 }
 
 /// A program of this project, from the folder that this one is in.

@@ -88,24 +88,33 @@ impl Tally {
             return;
         }
         let index = (second - self.seconds.start) as usize;
-        let bit = |index: usize| index * self.units as usize + entry.unit as usize;
-        let is_seen = |index: usize| self.seen[bit(index) / 64] & 1 << (bit(index) % 64) != 0;
-        if is_seen(index) {
+        let (word, bit) = self.place(index, entry.unit);
+        if self.seen[word] & bit != 0 {
             self.duplicates += 1;
             return;
         }
-        let passed_over = (0..index)
-            .rev()
-            .take_while(|earlier| !is_seen(*earlier))
-            .map(|earlier| self.seconds.start + earlier as i64);
-        let waiting_since =
-            passed_over.filter(|earlier| (self.is_due)(entry.unit, *earlier)).min().unwrap_or(second);
-        self.gap_us = self.gap_us.max((second - waiting_since) * 1_000_000 + i64::from(entry.lateness_us));
-        self.seen[bit(index) / 64] |= 1 << (bit(index) % 64);
+        self.seen[word] |= bit;
+        self.gap_us = self.gap_us.max(self.waited_us(index, entry.unit) + i64::from(entry.lateness_us));
         self.lateness_us.push(entry.lateness_us);
         let second = &mut self.by_second[index];
         second.on_time += u64::from(entry.lateness_us < ON_TIME_US);
         second.worst_us = second.worst_us.max(entry.lateness_us);
+    }
+
+    fn place(&self, index: usize, unit: u32) -> (usize, u64) {
+        let bit = index * self.units as usize + unit as usize;
+        (bit / 64, 1 << (bit % 64))
+    }
+
+    /// For how long before the second at `index` the unit had been due with no start.
+    fn waited_us(&self, index: usize, unit: u32) -> i64 {
+        let unserved = (0..index).rev().take_while(|earlier| {
+            let (word, bit) = self.place(*earlier, unit);
+            self.seen[word] & bit == 0
+        });
+        let first_due =
+            unserved.filter(|earlier| (self.is_due)(unit, self.seconds.start + *earlier as i64)).min();
+        (index - first_due.unwrap_or(index)) as i64 * 1_000_000
     }
 
     fn expected(&self) -> u64 {
@@ -123,10 +132,13 @@ impl Tally {
     }
 
     pub fn counts(&mut self) -> Counts {
+        // A job that never started again has waited at least until the end.
+        let at_end = (0..self.units).map(|unit| self.waited_us(self.by_second.len(), unit));
+        let gap_us = at_end.fold(self.gap_us, i64::max);
         Counts {
             duplicates: self.duplicates,
             unexpected: self.unexpected,
-            gap_ms: self.gap_us as f64 / 1000.0,
+            gap_ms: gap_us as f64 / 1000.0,
             ..Counts::of(self.expected(), &mut self.lateness_us)
         }
     }
@@ -191,11 +203,12 @@ mod tests {
 
     #[test]
     fn losing_instants_is_no_way_to_be_punctual() {
-        let mut tally = Tally::new(10..20, 1, |_, _| true);
+        let mut tally = Tally::new(10..15, 1, |_, _| true);
         [10, 14]
             .into_iter()
             .for_each(|second| tally.add(Entry { instant_ms: second * 1000, unit: 0, lateness_us: 5000 }));
         assert_eq!((tally.counts().max_ms, tally.counts().gap_ms), (5.0, 3005.0));
+        assert_eq!(Tally::new(10..15, 1, |_, _| true).counts().gap_ms, 5000.0);
     }
 
     #[test]

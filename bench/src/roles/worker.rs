@@ -32,6 +32,7 @@ pub fn mix(number: u64) -> u64 {
 }
 
 pub async fn work(config: PathBuf, shape: Shape) -> Result<()> {
+    tracing_subscriber::fmt().with_ansi(false).init();
     let (config, fail_percent) = (Config::load(config)?, shape.fail_percent);
     let worker = |index| {
         let worker = match shape.action {

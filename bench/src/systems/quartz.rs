@@ -13,7 +13,7 @@ use crate::options::{Shape, SystemName};
 use crate::stage::{self, Side, Stage};
 
 const URL: &str = "jdbc:postgresql://127.0.0.1:5432/postgres?user=bench";
-const JARS: [&str; 5] = ["quartz2", "postgresql", "HikariCP", "slf4j-api", "slf4j-nop"];
+const JARS: [&str; 5] = ["quartz2", "postgresql", "HikariCP", "slf4j-api", "slf4j-simple"];
 const JVMS: [&str; 3] = ["jvm1", "jvm2", "jvm3"];
 /// PostgreSQL is not to be run as root, so root runs it as this user.
 const NOBODY: u32 = 65_534;
@@ -25,7 +25,14 @@ pub struct Quartz {
 impl Quartz {
     fn java(&self, arguments: &[&str]) -> Command {
         let mut java = Command::new("java");
-        java.args(["-cp", &self.class_path, "QuartzNode", URL]).args(arguments);
+        java.args([
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+            "-cp",
+            &self.class_path,
+            "QuartzNode",
+            URL,
+        ])
+        .args(arguments);
         java
     }
 }

@@ -35,9 +35,8 @@ async fn observe(schedd: &Schedd, window: &mut Window) -> Result<Readings> {
         readings.api_max_ms = readings.api_max_ms.max(rounded(began.elapsed().as_secs_f64() * 1000.0));
         readings.rss_mb.push(stage::server_rss_mb(&window.stage.usage()));
         let nodes = schedd.admin.get_cluster(Empty {}).await?.nodes;
-        readings
-            .disk_mb
-            .push((nodes.iter().map(|node| node.disk_used_bytes()).max().unwrap_or(0) >> 20) as f64);
+        let disk_bytes = nodes.iter().map(|node| node.disk_used_bytes()).max().unwrap_or(0);
+        readings.disk_mb.push(rounded(disk_bytes as f64 / f64::from(1 << 20)));
     }
     Ok(Readings { starts: window.starts()? - starts, elections: schedd.term().await? - term, ..readings })
 }

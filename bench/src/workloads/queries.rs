@@ -26,7 +26,7 @@ const LATENESS_MOVE_MS: f64 = 10.0;
 pub async fn run(options: &Options) -> Result<Outcome> {
     let (jobs, mut stage) = (options.jobs_or(100_000).max(PROBES), Stage::new(options)?);
     let schedd = Schedd::start(&mut stage, &options.shape).await?;
-    let early = fill(&schedd, &mut stage, jobs, options.runs).await?;
+    let (stored, early) = fill(&schedd, &mut stage, jobs, options.runs).await?;
     let pages = Pages::of(&schedd, jobs, early).await?;
     let probes =
         |first: i64| Tally::new(first..first + i64::from(options.seconds.unwrap_or(20)), PROBES, |_, _| true);
@@ -47,14 +47,15 @@ pub async fn run(options: &Options) -> Result<Outcome> {
     );
     let outcome =
         slowest_ms.iter().fold(outcome, |outcome, (path, ms)| outcome.require_under(path, *ms, LIMIT_MS));
-    Ok(outcome.with("runs_stored", options.runs).with("slowest_ms", slowest_ms))
+    Ok(outcome.with("runs_stored", stored).with("slowest_ms", slowest_ms))
 }
 
-/// Lets the jobs fire every second until history has the runs, then makes them daily. Gives an early instant.
-async fn fill(schedd: &Schedd, stage: &mut Stage, jobs: u32, runs: u64) -> Result<Timestamp> {
-    let define = |daily: bool| {
+/// Lets the jobs fire every second until history has the runs, then makes them yearly. Gives the number
+/// that ran, and an early instant.
+async fn fill(schedd: &Schedd, stage: &mut Stage, jobs: u32, runs: u64) -> Result<(u64, Timestamp)> {
+    let define = |yearly: bool| {
         (0..jobs).map(move |job| {
-            let cron = if daily && job >= PROBES { format!("0 {} {} 1 1 ?", job % 60, job / 60 % 24) } else { "* * * * * ?".into() };
+            let cron = if yearly && job >= PROBES { format!("0 {} {} 1 1 ?", job % 60, job / 60 % 24) } else { "* * * * * ?".into() };
             let labels = json!({"team": format!("team-{}", job % 100)});
             json!({"name": name_of(job), "cron": cron, "handler": "mark", "labels": labels, "description": format!("Report for customer {job}")})
         })
@@ -70,7 +71,8 @@ async fn fill(schedd: &Schedd, stage: &mut Stage, jobs: u32, runs: u64) -> Resul
         eprintln!("{stored} of {runs} runs");
     }
     schedd.apply(define(true)).await?;
-    Ok(early)
+    stage.record.read(|_| stored += 1)?;
+    Ok((stored, early))
 }
 
 struct Pages {

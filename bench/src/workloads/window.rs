@@ -79,6 +79,9 @@ impl Window {
         while self.second <= end || (!self.tally.is_complete() && self.second < end + grace) {
             self.step().await?;
         }
+        if grace > 0 && !self.tally.is_complete() {
+            eprint!("some runs never started; the logs end:\n{}", self.stage.last_words());
+        }
         Ok(())
     }
 
