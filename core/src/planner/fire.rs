@@ -139,8 +139,11 @@ impl Planner {
         }
         // Time spent waiting for a delayed result must not turn a late instant into a misfire.
         let patience = DOUBT.min(spec.misfire_after);
-        let deferred_at =
-            self.deferred.get(&job.id).copied().filter(|at| self.now.wall <= *at + spec.misfire_after + STALL);
+        let deferred_at = self
+            .deferred
+            .get(&job.id)
+            .copied()
+            .filter(|at| self.now.wall <= *at + spec.misfire_after + STALL);
         let offset = spread_offset(spec);
         let horizon = deferred_at.unwrap_or(self.now.wall) - offset;
         let missed = Verdict::new(RunState::Missed, Reason::Misfire);

@@ -4,6 +4,7 @@
 //! Every collection is persistent, so a clone costs a few reference counts. The planner's working copy, each
 //! snapshot and each query is such a clone.
 
+mod id_map;
 mod jobs;
 mod record;
 mod runs;
@@ -15,6 +16,7 @@ use bytes::Bytes;
 use imbl::{OrdMap, OrdSet, Vector};
 use prost::Message;
 
+pub use id_map::IdMap;
 pub use record::{JobChange, Record};
 pub use snapshot::SnapshotReader;
 
@@ -31,13 +33,13 @@ type Name = (Arc<str>, Arc<str>);
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     counters: Counters,
-    jobs: OrdMap<JobId, Job>,
+    jobs: IdMap<JobId, Job>,
     names: OrdMap<Arc<str>, OrdMap<Arc<str>, JobId>>,
     dependents: OrdSet<JobId>,
     calendars: OrdMap<Name, Arc<Calendar>>,
     channels: OrdMap<Name, Arc<Channel>>,
-    runs: OrdMap<RunId, OpenRun>,
-    revivable: OrdMap<RunId, OpenRun>,
+    runs: IdMap<RunId, OpenRun>,
+    revivable: IdMap<RunId, OpenRun>,
     workers: OrdMap<WorkerId, Arc<Worker>>,
     replies: OrdMap<RequestKey, Remembered>,
     replies_by_expiry: OrdSet<(WallTime, RequestKey)>,
@@ -88,6 +90,11 @@ impl State {
             part.events().for_each(|event| self.apply_event(event, records));
         }
         true
+    }
+
+    /// Whether parts of a large decision wait for its last.
+    pub fn is_staging(&self) -> bool {
+        !self.staged.is_empty()
     }
 
     /// The batch that a new leader commits first. If it is accepted, the state just after it is the planner's.
@@ -208,7 +215,7 @@ impl State {
         &self.counters
     }
 
-    pub fn jobs(&self) -> &OrdMap<JobId, Job> {
+    pub fn jobs(&self) -> &IdMap<JobId, Job> {
         &self.jobs
     }
 
@@ -248,12 +255,12 @@ impl State {
     }
 
     /// The open runs.
-    pub fn runs(&self) -> &OrdMap<RunId, OpenRun> {
+    pub fn runs(&self) -> &IdMap<RunId, OpenRun> {
         &self.runs
     }
 
     /// Runs that have ended with a lost attempt, for as long as its late result would count. History has them too.
-    pub fn revivable(&self) -> &OrdMap<RunId, OpenRun> {
+    pub fn revivable(&self) -> &IdMap<RunId, OpenRun> {
         &self.revivable
     }
 

@@ -93,8 +93,8 @@ impl SnapshotReader {
                 let job = state.jobs.get(&run.job).ok_or_else(|| malformed("a run before its job"))?;
                 state.runs.insert(run.id, OpenRun { spec: job.spec.clone(), run });
             }
-            Item::OlderRun(open) => drop(state.runs.insert(open.run.id, open)),
-            Item::Revivable(open) => drop(state.revivable.insert(open.run.id, open)),
+            Item::OlderRun(open) => state.runs.insert(open.run.id, open),
+            Item::Revivable(open) => state.revivable.insert(open.run.id, open),
             Item::Calendar(calendar) => state.set_calendar(&calendar.0),
             Item::Channel(channel) => state.set_channel(&channel.0),
             Item::Worker(worker) => drop(state.workers.insert(worker.id, Arc::new(worker))),

@@ -36,7 +36,7 @@ pub struct Slice {
 
 /// Looks at jobs from `first` on, for as long as `has_room` says so, and at one at least.
 pub fn slice(state: &State, first: JobId, now: WallTime, mut has_room: impl FnMut() -> bool) -> Slice {
-    let mut jobs = state.jobs().range(first..).map(|(_, job)| job).peekable();
+    let mut jobs = state.jobs().values_from(first).peekable();
     let mut incidents = Incident::from_job(state, first).peekable();
     let (mut slice, mut defaults) = (Slice::default(), HashMap::new());
     while let Some(id) =

@@ -1,7 +1,8 @@
 //! The state machine: applies committed entries to `State`, hands the records to history, and publishes the result.
 //!
-//! Readers get a clone of the published state and never wait for `apply`. History is synced before a snapshot is
-//! written, so whatever history lacks after a crash is still in the log that follows the snapshot.
+//! Readers get a clone of the published state. A brief entry is applied in place while they wait, since applying to
+//! a clone copies all that it touches; a long one is applied to a clone, so that nobody waits long. History is synced
+//! before a snapshot is written, so whatever history lacks after a crash is still in the log that follows the snapshot.
 
 use std::fs::File;
 use std::io;
@@ -14,13 +15,16 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias;
 use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, StoredMembership};
 use parking_lot::Mutex;
-use sched_core::state::State;
+use sched_core::state::{Record, State};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
 
 use super::snapshots::{self, Snapshots};
 use super::types::{Command, Entry, LogId, Snapshot, SnapshotMeta, Types};
 use crate::history::History;
+
+/// A batch up to this size applies within a few milliseconds.
+const BRIEF_BYTES: usize = 128 << 10;
 
 /// The state, and where in the log it stands.
 #[derive(Clone, Default)]
@@ -107,45 +111,60 @@ impl Machine {
     }
 
     fn apply_all(&self, entries: Vec<EntryResponder<Types>>) -> io::Result<()> {
-        let mut applied = self.applied();
-        let mut responses = Vec::with_capacity(entries.len());
         for (entry, responder) in entries {
-            responses.push((self.apply_entry(&mut applied, entry)?, responder));
-        }
-        let _previous = self.publish(applied);
-        for (accepted, responder) in responses {
+            let accepted = self.apply_entry(entry)?;
             responder.into_iter().for_each(|responder| responder.send(accepted));
         }
         Ok(())
     }
 
-    fn apply_entry(&self, applied: &mut Applied, entry: Entry) -> io::Result<bool> {
-        let (index, meta) = (entry.log_id.index, Arc::make_mut(&mut applied.meta));
-        let (mut accepted, mut records) = (true, Vec::new());
-        meta.last_log_id = Some(entry.log_id);
-        match entry.payload {
-            EntryPayload::Blank => {}
-            EntryPayload::Membership(members) => {
-                meta.last_membership = StoredMembership::new(Some(entry.log_id), members)
-            }
+    fn apply_entry(&self, Entry { log_id, payload }: Entry) -> io::Result<bool> {
+        let mut accepted = true;
+        match payload {
+            EntryPayload::Blank => self.advance(log_id, false, |_, _| {}),
+            EntryPayload::Membership(members) => self.advance(log_id, false, |applied, _| {
+                Arc::make_mut(&mut applied.meta).last_membership =
+                    StoredMembership::new(Some(log_id), members);
+            }),
             EntryPayload::Normal(Command::Batch(proposal)) => {
-                accepted = applied.state.apply(&proposal.into_batch()?, &mut records);
+                let is_long = proposal.bytes.len() > BRIEF_BYTES || self.0.applied.lock().state.is_staging();
+                let batch = proposal.into_batch()?;
+                self.advance(log_id, is_long, |applied, records| {
+                    accepted = applied.state.apply(&batch, records)
+                });
             }
-            EntryPayload::Normal(Command::Digest) => {
-                *self.0.to_digest.lock() = Some((index, applied.state.clone()));
+            EntryPayload::Normal(Command::Digest) => self.advance(log_id, false, |applied, _| {
+                *self.0.to_digest.lock() = Some((log_id.index, applied.state.clone()));
                 self.0.digest_asked.notify_one();
-            }
+            }),
         }
-        self.0.history.append(index, records);
         Ok(accepted)
     }
 
-    /// Gives back the previous state, which may take long to free.
-    fn publish(&self, applied: Applied) -> Applied {
+    /// Makes one entry's change. History has its records before any reader sees its state.
+    fn advance(&self, id: LogId, is_long: bool, change: impl FnOnce(&mut Applied, &mut Vec<Record>)) {
+        let advance = |applied: &mut Applied| {
+            let mut records = Vec::new();
+            Arc::make_mut(&mut applied.meta).last_log_id = Some(id);
+            change(applied, &mut records);
+            self.0.history.append(id.index, records);
+        };
+        if is_long {
+            let mut applied = self.applied();
+            advance(&mut applied);
+            self.publish(applied);
+        } else {
+            advance(&mut self.0.applied.lock());
+            self.0.index.send_replace(id.index);
+        }
+    }
+
+    fn publish(&self, applied: Applied) {
         let index = applied.index();
         let previous = std::mem::replace(&mut *self.0.applied.lock(), applied);
         self.0.index.send_replace(index);
-        previous
+        // Last, as it may take long to free.
+        drop(previous);
     }
 
     fn install(&self, file: &File) -> io::Result<()> {

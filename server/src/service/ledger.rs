@@ -78,13 +78,7 @@ impl<'a> Ledger<'a> {
                 && filter.admits(&job.spec.namespace, job.id, gap.verdict.state, gap.first..=gap.last)
         };
         let mut gaps = growing.range(..=from).rev().map(|(_, gap)| *gap).filter(admitted).peekable();
-        let mut open = state
-            .runs()
-            .range(..=from)
-            .rev()
-            .map(|(_, open)| open)
-            .filter(|open| admits(filter, open))
-            .peekable();
+        let mut open = state.runs().values_down_from(from).filter(|open| admits(filter, open)).peekable();
         // Shows what the state holds above an id.
         let mut held_above = |id: RunId, visit: &mut dyn FnMut(Entry<'a>) -> ControlFlow<()>| loop {
             let next_gap = gaps.peek().map_or(id, |(_, gap)| gap.id.max(id));
