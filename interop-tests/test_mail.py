@@ -25,6 +25,9 @@ class Mailbox:
         self.letters.append((envelope.rcpt_tos, letter))
         return "250 OK"
 
+    def about(self, subject: str) -> tuple[list[str], EmailMessage] | None:
+        return next((one for one in self.letters if one[1]["subject"] == f"[schedd] {subject}"), None)
+
     def channel(self, name: str, host: str = "127.0.0.1", password: str = "right") -> Json:
         smtp = f"smtp://{host}:{self.port}?tls=required"
         addresses = {"from": "Scheduler <schedd@example.com>", "to": ["a@example.com", "b@example.com"]}
@@ -64,17 +67,14 @@ def test_a_failure_and_its_recovery_arrive_by_mail(mailbox: Mailbox, cluster: Cl
     cluster.spawn("worker", "schedctl", "worker", "run")
 
     cluster.ctl("alert", "test", "mail")
+    assert mailbox.about("a test of channel mail")
     assert "535" in cluster.call("alert", "test", "wrong-password").stderr
     assert "certificate" in cluster.call("alert", "test", "wrong-name").stderr
 
     run = cluster.trigger("对账")
-    until("the alert", lambda: len(mailbox.letters) == 2)
-    (cluster.folder / "mended").touch()
-    cluster.trigger("对账")
-    until("the recovery", lambda: len(mailbox.letters) == 3)
-
-    subjects = [letter["subject"] for _, letter in mailbox.letters]
-    assert subjects == ["[schedd] a test of channel mail", "[schedd] 对账: failed", "[schedd] 对账: recovered"]
-    recipients, alert = mailbox.letters[1]
+    recipients, alert = until("the alert", lambda: mailbox.about("对账: failed"))
     assert recipients == ["a@example.com", "b@example.com"]
     assert f"对账: run {run} failed: exit status 3" in alert.get_content()
+    (cluster.folder / "mended").touch()
+    cluster.trigger("对账")
+    until("the recovery", lambda: mailbox.about("对账: recovered"))

@@ -1,12 +1,14 @@
 //! The leader's task: sweep, write what changed, send what is owed, and record what was heard.
 //!
-//! It is the only writer of incidents, and lives only while its node leads, so its writes need no conditions.
+//! It outlives a spell of leadership, so a node that loses the lead for a moment still knows what it has just sent.
+//! Each write therefore expects the settings that it was worked out from, in case another leader came between.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use sched_core::event::Setting;
 use sched_core::id::JobId;
+use sched_core::state::State;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -25,21 +27,13 @@ const SLICE_TIME: Duration = Duration::from_millis(2);
 /// DingTalk and WeCom cut off a robot that sends more than 20 messages a minute.
 const BETWEEN_MESSAGES: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// How long a node that has lost the lead waits to regain it and record a delivery.
+const RECORD_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Sends alerts whenever this node leads, until it stops.
 pub async fn watch(service: Service) {
-    let mut leading = service.cluster().leading();
-    let lead = async {
-        while leading.wait_for(|is_leading| *is_leading).await.is_ok() {
-            let mut watcher =
-                Watcher { service: &service, pauses: HashMap::new(), deliveries: JoinSet::new() };
-            tokio::select! {
-                () = watcher.run() => {}
-                _ = leading.changed() => {}
-            }
-        }
-    };
-    service.cluster().stopping().run_until_cancelled(lead).await;
+    let mut watcher = Watcher { service: &service, pauses: HashMap::new(), deliveries: JoinSet::new() };
+    service.cluster().stopping().run_until_cancelled(watcher.run()).await;
 }
 
 struct Watcher<'a> {
@@ -59,14 +53,16 @@ struct Pause {
 struct Delivery {
     channel: ChannelName,
     owed: Vec<Owed>,
-    error: Option<String>,
+    /// Absent if this node could not try, which is no fault of the channel.
+    sent: Option<std::result::Result<(), String>>,
 }
 
 impl Watcher<'_> {
     async fn run(&mut self) {
         loop {
-            let has_channels = self.service.cluster().state().channels().next().is_some();
-            if has_channels && let Err(error) = self.sweep().await {
+            let cluster = self.service.cluster();
+            let has_work = cluster.is_leader() && cluster.state().channels().next().is_some();
+            if has_work && let Err(error) = self.sweep().await {
                 tracing::debug!("a sweep for alerts broke off: {error}");
             }
             self.rest(BETWEEN_SWEEPS).await;
@@ -82,14 +78,15 @@ impl Watcher<'_> {
         loop {
             let cluster = self.service.cluster().clone();
             let look = move || {
-                let (start, mut count) = (std::time::Instant::now(), 0);
-                sweep::slice(&cluster.state(), first, cluster.now().wall, || {
+                let (state, start, mut count) = (cluster.state(), std::time::Instant::now(), 0);
+                let slice = sweep::slice(&state, first, cluster.now().wall, || {
                     count += 1;
                     count < SLICE_JOBS && (count % 32 > 0 || start.elapsed() < SLICE_TIME)
-                })
+                });
+                (current(&state, &slice.write), slice)
             };
-            let slice = spawn_blocking(look).await.map_err(anyhow::Error::from)?;
-            self.write(slice.write).await?;
+            let (expect, slice) = spawn_blocking(look).await.map_err(anyhow::Error::from)?;
+            self.write(expect, slice.write).await?;
             for (channel, more) in slice.owed.into_iter().filter(|(channel, _)| !busy.contains(channel)) {
                 owed.entry(channel).or_default().extend(more);
             }
@@ -104,8 +101,8 @@ impl Watcher<'_> {
                 .until = None;
             let service = self.service.clone();
             self.deliveries.spawn(async move {
-                let error = deliver(&service, channel.clone(), owed.clone()).await.err();
-                Delivery { channel, owed, error: error.map(|error| error.to_string()) }
+                let sent = deliver(&service, channel.clone(), owed.clone()).await;
+                Delivery { channel, owed, sent }
             });
         }
         Ok(())
@@ -116,20 +113,22 @@ impl Watcher<'_> {
         let end = Instant::now() + duration;
         while let Ok(Some(joined)) = timeout_at(end, self.deliveries.join_next()).await {
             let Ok(delivery) = joined else { continue };
-            // Giving up would send the message again.
-            while self.record(&delivery).await.is_err() {
+            let deadline = Instant::now() + RECORD_PATIENCE;
+            while self.record(&delivery).await.is_err() && Instant::now() < deadline {
                 sleep(BETWEEN_SWEEPS).await;
             }
             let Some(pause) = self.pauses.get_mut(&delivery.channel) else { continue };
-            let wait = if delivery.error.is_some() { pause.backoff } else { BETWEEN_MESSAGES };
-            let backoff = if delivery.error.is_some() { LONGEST_BACKOFF.min(wait * 2) } else { wait };
+            let has_failed = matches!(delivery.sent, Some(Err(_)));
+            let wait = if has_failed { pause.backoff } else { BETWEEN_MESSAGES };
+            let backoff = if has_failed { LONGEST_BACKOFF.min(wait * 2) } else { wait };
             *pause = Pause { until: Some(Instant::now() + wait), backoff };
         }
         tokio::time::sleep_until(end).await;
     }
 
-    async fn record(&self, Delivery { channel: (namespace, name), owed, error }: &Delivery) -> Result<()> {
-        let cluster = self.service.cluster();
+    async fn record(&self, Delivery { channel: (namespace, name), owed, sent }: &Delivery) -> Result<()> {
+        let Some(sent) = sent else { return Ok(()) };
+        let (cluster, error) = (self.service.cluster(), &sent.clone().err());
         if let Some(error) = error {
             tracing::warn!(
                 "cannot alert channel {name} of namespace {namespace}, and will try again: {error}"
@@ -137,30 +136,50 @@ impl Watcher<'_> {
         } else {
             for part in owed.chunks(SLICE_JOBS) {
                 let (cluster, name, part) = (cluster.clone(), name.clone(), part.to_vec());
-                let heard = spawn_blocking(move || sweep::heard(&cluster.state(), &name, &part));
-                self.write(heard.await.map_err(anyhow::Error::from)?).await?;
+                let heard = spawn_blocking(move || {
+                    let state = cluster.state();
+                    let write = sweep::heard(&state, &name, &part);
+                    (current(&state, &write), write)
+                });
+                let (expect, write) = heard.await.map_err(anyhow::Error::from)?;
+                self.write(expect, write).await?;
             }
         }
         if sweep::delivery_error_of(&cluster.state(), namespace, name) == *error {
             return Ok(());
         }
-        self.write(vec![sweep::delivery_error(namespace, name, error.clone())]).await
+        self.write(Vec::new(), vec![sweep::delivery_error(namespace, name, error.clone())]).await
     }
 
-    async fn write(&self, settings: Vec<Setting>) -> Result<()> {
-        if settings.is_empty() { Ok(()) } else { self.service.set(Vec::new(), settings).await }
+    async fn write(&self, expect: Vec<Setting>, write: Vec<Setting>) -> Result<()> {
+        if write.is_empty() { Ok(()) } else { self.service.set(expect, write).await }
     }
 }
 
-async fn deliver(service: &Service, name: ChannelName, owed: Vec<Owed>) -> anyhow::Result<()> {
+/// These settings as the state has them.
+fn current(state: &State, settings: &[Setting]) -> Vec<Setting> {
+    let stored = |Setting { key, .. }: &Setting| Setting {
+        key: key.clone(),
+        value: state.settings().get(key).cloned(),
+    };
+    settings.iter().map(stored).collect()
+}
+
+async fn deliver(
+    service: &Service,
+    name: ChannelName,
+    owed: Vec<Owed>,
+) -> Option<std::result::Result<(), String>> {
     // The quorum check keeps a leader that has been deposed from sending what its successor sends too.
     let (state, history, now) =
-        (service.cluster().read().await?, service.history().clone(), service.cluster().now().wall);
+        (service.cluster().read().await.ok()?, service.history().clone(), service.cluster().now().wall);
     let compose = move || {
         let channel = state.channel(&name.0, &name.1).cloned();
         (channel, Notice::of(&state, &name, &owed, now, &failure_texts(&history)))
     };
-    let (channel, notice) = spawn_blocking(compose).await?;
-    let channel = channel.ok_or_else(|| anyhow::anyhow!("there is no such channel; add it to a job file"))?;
-    send(&channel, &notice, now).await.map_err(anyhow::Error::msg)
+    let (channel, notice) = spawn_blocking(compose).await.ok()?;
+    Some(match channel {
+        Some(channel) => send(&channel, &notice, now).await,
+        None => Err("there is no such channel; add it to a job file".into()),
+    })
 }
