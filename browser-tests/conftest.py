@@ -1,5 +1,6 @@
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 from cluster import Cluster
@@ -9,10 +10,11 @@ from playwright.sync_api import Browser, expect, sync_playwright
 PATIENCE_MS = 90_000
 
 
-@pytest.fixture(scope="session")
-def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
-    """Three nodes and a worker, which every test shares. Each names its own jobs."""
-    cluster = Cluster(tmp_path_factory.mktemp("console"))
+@pytest.fixture
+def cluster(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Cluster]:
+    """A worker and, unless the test asks for more, one node: a busy machine cannot cost that its quorum."""
+    cluster = Cluster(tmp_path)
+    del cluster.addresses[getattr(request, "param", 1) :]
     try:
         cluster.start()
         cluster.spawn("worker", "schedctl", "worker", "run", "--name", "first-worker")

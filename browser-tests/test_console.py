@@ -154,6 +154,7 @@ def test_a_viewer_cannot_change_anything(sign_in: Opener, cluster: Cluster) -> N
     assert [(one["state"], one["reopened"]) for one in cluster.runs("watched")] == [("failed", 0)]
 
 
+@pytest.mark.parametrize("cluster", [3], indirect=True)
 def test_a_page_keeps_itself_fresh_through_a_change_of_leader(sign_in: Opener, cluster: Cluster) -> None:
     page = sign_in()
     go(page, "/jobs?search=later")

@@ -35,22 +35,29 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 /// Refuses posts from other sites, and limits what a browser may do with any answer.
 pub async fn protect(request: Request, next: Next) -> Response {
-    secured(if request.method().is_safe() || !is_foreign(&request) {
+    let is_read = request.method().is_safe();
+    let response = if is_read || !is_foreign(&request) {
         next.run(request).await
     } else {
         let error = ApiError::forbidden("this form was sent from another site, so nothing was done");
         frame::bare_refusal(&Reader::of(request.headers()), &error)
-    })
+    };
+    finish(response, is_read)
 }
 
 /// For a request to the console, what shows its reader that the request could not be brought to a leader.
 pub fn outage_page(request: &Request) -> Option<impl FnOnce(&ApiError) -> Response + use<>> {
     let path = request.uri().path();
     let reader = (path == "/" || path.starts_with(links::HOME)).then(|| Reader::of(request.headers()))?;
-    Some(move |error: &ApiError| secured(frame::bare_refusal(&reader, error)))
+    let is_read = request.method().is_safe();
+    Some(move |error: &ApiError| finish(frame::bare_refusal(&reader, error), is_read))
 }
 
-fn secured(mut response: Response) -> Response {
+fn finish(mut response: Response, is_read: bool) -> Response {
+    // A page that the cluster could not give just then asks for itself again.
+    if is_read && response.status().is_server_error() {
+        response.headers_mut().insert(header::REFRESH, HeaderValue::from_static("3"));
+    }
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

@@ -46,7 +46,13 @@ impl Page {
     }
 }
 
+/// A busy machine can cost a leader its quorum for a moment. A 503 says that nothing was done.
 async fn send(request: RequestBuilder) -> Page {
+    let is_answer = |page: &Page| page.status != StatusCode::SERVICE_UNAVAILABLE;
+    until("the cluster answers", async || Some(send_once(request.try_clone()?).await).filter(is_answer)).await
+}
+
+async fn send_once(request: RequestBuilder) -> Page {
     let response = request.send().await.unwrap();
     Page {
         status: response.status(),
@@ -164,16 +170,16 @@ async fn a_link_works_once_and_its_sign_in_holds_on_every_node_through_a_change_
     let browsers: Vec<_> =
         others.iter().map(|id| Browser { cookie: cookie.clone(), ..Browser::at(&cluster, *id) }).collect();
     for browser in &browsers {
-        let answered =
-            async || Some(browser.get("/console/jobs").await).filter(|page| !page.status.is_server_error());
-        assert_eq!(until("a new leader answers", answered).await.status, StatusCode::OK);
+        assert_eq!(browser.get("/console/jobs").await.status, StatusCode::OK);
     }
 
     // With no quorum left, a page says so, and the nodes can still be seen.
     cluster.kill(others[0]).await;
-    let refused =
-        async || Some(browsers[1].get("/console").await).filter(|page| page.status.is_server_error());
-    assert!(until("the quorum is missed", refused).await.text.contains(r#"href="/console/nodes""#));
+    let ask = async || {
+        Some(send_once(browsers[1].request("/console")).await).filter(|page| page.status.is_server_error())
+    };
+    let refused = until("the quorum is missed", ask).await;
+    assert!(refused.text.contains(r#"href="/console/nodes""#) && refused.header("refresh") == "3");
     assert!(browsers[1].get("/console/nodes").await.text.contains("unreachable"));
 }
 

@@ -88,7 +88,7 @@ fn table(visit: &Visit, jobs: &[Job]) -> Markup {
                 td.wide {
                     @let words = parts::schedule_in_words(visit, job);
                     .words.clip title=(words) { (words) }
-                    .sub.mono.clip title=(job.schedule) { (job.schedule) }
+                    @if words != job.schedule { .sub.mono.clip title=(job.schedule) { (job.schedule) } }
                 }
                 td.wide { (job.app) }
                 td.wide { (parts::strip(visit, job)) }
