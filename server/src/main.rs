@@ -54,6 +54,15 @@ fn main() -> ExitCode {
     }
 }
 
+/// Gives freed memory back to the system. Left to itself mimalloc keeps what the largest apply ever needed, and told
+/// to give back at once it spends a third of the node's time on page faults.
+fn keep_trimming() {
+    loop {
+        std::thread::sleep(std::time::Duration::from_secs(5));
+        mimalloc::collect(true);
+    }
+}
+
 fn execute(command: Command) -> Result<()> {
     match command {
         Command::Dev(options) => {
@@ -67,6 +76,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Run { folder, until_stdin_closes } => {
             // openraft and sled log a peer that is down many times a second. The node says it once.
             log("info,openraft=off,sled=off");
+            std::thread::Builder::new().name("trim".into()).spawn(keep_trimming)?;
             block_on(async { node::run(&folder, stop_signal(until_stdin_closes)?).await })
         }
         Command::Restore { backup, plan } => {
