@@ -97,7 +97,7 @@ proptest! {
     #[test]
     fn any_text_survives_an_export(
         text in prop_oneof!["[-a1.e:#~'\"\\\\ \t\r\n\u{85}\u{2028}\u{feff}]{0,8}", "(?s).{0,12}", "null|True|no|<<|---|1e3|0x1"],
-        number in any::<i32>().prop_map(|number| f64::from(number) / 1000.0),
+        number in prop::num::f64::NORMAL | prop::num::f64::ZERO,
     ) {
         let job = JobSpec::new("a").handler("h").description(&*text).params(json!({&*text: [&text, number]}));
         let original = JobFile { jobs: vec![job], ..JobFile::default() };
