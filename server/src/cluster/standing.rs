@@ -12,6 +12,7 @@ use openraft::metrics::RaftServerMetrics;
 use openraft::raft::TransferLeaderRequest;
 use openraft::{Instant as _, ServerState};
 use sched_proto::peer::ProbeRequest;
+use sched_proto::peer::node_report::Role;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -100,15 +101,20 @@ impl Cluster {
             let leader = view.current_leader.filter(|_| view.state == ServerState::Follower);
             match leader.zip(view.last_leader_contact.map(|at| at.elapsed())) {
                 Some((_, silence)) if silence < overdue => sleep(overdue - silence).await,
-                Some((leader, _)) if self.refuses(leader).await => self.campaign(leader, view).await,
+                Some((leader, _)) if self.is_gone(leader).await => self.campaign(leader, view).await,
                 _ => sleep(heartbeat / 2).await,
             }
         }
     }
 
-    async fn refuses(&self, node: NodeId) -> bool {
-        let mut peer = self.0.links.peer(node).urgent;
-        matches!(timeout(self.0.config.election(), peer.probe(ProbeRequest::default())).await, Ok(Err(_)))
+    async fn is_gone(&self, leader: NodeId) -> bool {
+        let mut peer = self.0.links.peer(leader).urgent;
+        match timeout(self.0.config.election(), peer.probe(ProbeRequest::default())).await {
+            // It has restarted already.
+            Ok(Ok(report)) => report.get_ref().role() == Role::Follower,
+            Ok(Err(_)) => true,
+            Err(_) => false,
+        }
     }
 
     async fn campaign(&self, dead: NodeId, view: RaftServerMetrics<Types>) {

@@ -130,6 +130,8 @@ fn raft_config(config: &NodeConfig) -> Result<openraft::Config> {
         election_timeout_min: config.election_ms / 2,
         election_timeout_max: config.election_ms,
         enable_pre_vote: Some(true),
+        // A former leader would campaign on starting, with no pre-vote, and depose the node that replaced it.
+        enable_leader_restore: Some(false),
         // Followers sync while the leader does.
         broadcast_submitted_on_append: Some(true),
         // A long apply must not block the core, and with it the heartbeats.

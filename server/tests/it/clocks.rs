@@ -40,12 +40,12 @@ async fn a_leader_whose_clock_leaps_ahead_or_back_hands_over() {
 async fn a_node_that_starts_with_a_wrong_clock_fires_nothing() {
     let mut cluster = Cluster::of(3).await;
     let witness = Witness::steady(&cluster).await;
-    // A leader that restarts campaigns at once, and so usually wins.
-    let wrong = cluster.settled().await;
     for id in cluster.ids() {
         cluster.kill(id).await;
     }
-    set_clock(&cluster, wrong, DAY_MS);
+    // It campaigns soonest, and so usually wins.
+    cluster.set(1, "election_ms", 300);
+    set_clock(&cluster, 1, DAY_MS);
     cluster.start_all().await;
     witness.sees_firing().await;
     witness.saw_each_once(200, 2).await;

@@ -30,6 +30,22 @@ async fn killing_the_leader_again_and_again_and_then_every_node_loses_and_double
 }
 
 #[tokio::test]
+async fn a_leader_that_comes_back_does_not_depose_its_successor() {
+    let mut cluster = Cluster::found(["init"], 3, &[]);
+    // So long that no election comes of a busy machine. Node 3 wins the first, and any tie after it.
+    cluster.set_all("election_ms", 60_000);
+    cluster.set(3, "election_ms", 1500);
+    cluster.start_all().await;
+    cluster.kill(3).await;
+    let before = cluster.status_when("a successor leads", |status| status.leader.is_some()).await;
+    cluster.start(3);
+    cluster.settled().await;
+    cluster.apply(Witness::STEADY).await;
+    let after = cluster.status_when("it has a leader", |status| status.leader.is_some()).await;
+    assert_eq!((after.leader, after.nodes[0].term), (before.leader, before.nodes[0].term));
+}
+
+#[tokio::test]
 async fn a_frozen_leader_is_replaced_and_does_no_harm_when_it_wakes() {
     let cluster = Cluster::of(3).await;
     let witness = Witness::steady(&cluster).await;
