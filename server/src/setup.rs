@@ -46,22 +46,23 @@ pub fn restore(backup: &Path, plan: &Plan) -> Result<State> {
         format!("{} cannot be restored (use another file from `schedctl cluster backup`)", backup.display())
     };
     let open = || File::open(backup).map(BufReader::new);
-    open().and_then(archive::verify).with_context(unusable)?;
+    // The log goes on from the backup's index, by which its history is kept.
+    let index = open().and_then(archive::verify).with_context(unusable)?.last.map_or(0, |last| last.index);
 
     let founding = Founding::begin(plan)?;
     let histories =
         founding.nodes.iter().map(|node| History::open(node.data.history(), node.config.history.clone()));
     let histories = histories.collect::<Result<Vec<_>>>()?;
+    histories.iter().try_for_each(|history| history.skip_to(index))?;
     let import = |chunk: &[u8]| {
         histories.iter().try_for_each(|history| history.import(chunk)).map_err(io::Error::other)
     };
-    let (header, mut state) = archive::read(open()?, import).with_context(unusable)?;
+    let (_, mut state) = archive::read(open()?, import).with_context(unusable)?;
     cluster::check_feature_level(&state).with_context(unusable)?;
     histories.iter().try_for_each(History::close)?;
 
     state.restore(clock::reading().wall);
-    // The log goes on from the backup's index, by which its history is kept.
-    founding.finish(state.clone(), header.last.map_or(0, |last| last.index))?;
+    founding.finish(state.clone(), index)?;
     Ok(state)
 }
 

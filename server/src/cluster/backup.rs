@@ -24,11 +24,11 @@ impl Cluster {
         if !self.0.history.gaps().is_empty() {
             return Err(ClusterError::Busy);
         }
-        let (applied, history) = (self.0.machine.applied(), self.0.history.clone());
+        let machine = self.0.machine.clone();
         let (pieces, stream) = mpsc::channel(2);
         tokio::task::spawn_blocking(move || {
             let write = || {
-                let chunks = history.export(0..applied.index() + 1)?;
+                let (applied, chunks) = machine.with_history()?;
                 let out = BufWriter::with_capacity(PIECE_BYTES, Pieces(&pieces));
                 let mut writer =
                     archive::Writer::begin(out, &codec::encode_meta(&applied.meta), &applied.state)?;

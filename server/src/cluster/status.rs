@@ -124,6 +124,11 @@ impl Cluster {
         let leaders = survey.reports().filter(|(_, report)| report.role() == node_report::Role::Leader);
         let leader = leaders.max_by_key(|(_, report)| report.term).map(|(id, _)| id);
         let mut problems: Vec<_> = cluster_problems(&survey, leader).collect();
+        problems.extend(self.state().counters().held_since.map(|since| {
+            format!(
+                "firing is held, since the cluster was restored as of {since}: run `schedctl cluster release`"
+            )
+        }));
         let mut nodes = Vec::new();
         for (&id, answer) in &survey.answers {
             let known = self.0.links.directory().address(id).unwrap_or_default();

@@ -82,13 +82,11 @@ type Parts = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 
 pub fn export(
     store: &Store,
-    asked: Range<u64>,
+    wanted: Range<u64>,
 ) -> Result<impl Iterator<Item = Result<Bytes>> + Send + use<>> {
     let (transaction, meta) = store.read()?;
-    // What a restore brought in has the indexes of the old cluster's log, and comes before all of this one's.
-    let wanted = if asked.start <= 1 { 0..u64::MAX } else { asked.clone() };
     let Meta { forgotten, output_thinned_below, .. } = meta;
-    let filled = Indexes { start: asked.start, end: asked.end };
+    let filled = Indexes { start: wanted.start, end: wanted.end };
     let end = End { filled, forgotten, output_thinned_below };
     let mut parts = runs(&transaction, wanted.clone())?
         .chain(output(&transaction, wanted.clone())?)

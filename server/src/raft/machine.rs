@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias;
@@ -44,6 +45,8 @@ pub struct Machine(Arc<Shared>);
 
 struct Shared {
     applied: Mutex<Applied>,
+    /// Held while history may be ahead of `applied`.
+    applying: Mutex<()>,
     index: watch::Sender<u64>,
     history: History,
     snapshots: Snapshots,
@@ -63,6 +66,7 @@ impl Machine {
         Ok(Machine(Arc::new(Shared {
             index: watch::Sender::new(applied.index()),
             applied: Mutex::new(applied),
+            applying: Mutex::default(),
             history,
             snapshots,
             to_digest: Mutex::default(),
@@ -110,7 +114,20 @@ impl Machine {
         }
     }
 
+    /// The state, and the history that led to exactly that state. This blocks, and briefly holds up `apply`.
+    pub fn with_history(
+        &self,
+    ) -> anyhow::Result<(Applied, impl Iterator<Item = anyhow::Result<Bytes>> + use<>)> {
+        // Leaves the export's own flush next to nothing to write.
+        self.0.history.flush()?;
+        let _applying = self.0.applying.lock();
+        let applied = self.applied();
+        let chunks = self.0.history.export(0..applied.index() + 1)?;
+        Ok((applied, chunks))
+    }
+
     fn apply_all(&self, entries: Vec<EntryResponder<Types>>) -> io::Result<()> {
+        let _applying = self.0.applying.lock();
         for (entry, responder) in entries {
             let accepted = self.apply_entry(entry)?;
             responder.into_iter().for_each(|responder| responder.send(accepted));

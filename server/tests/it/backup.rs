@@ -50,6 +50,8 @@ async fn a_restored_cluster_has_the_history_holds_its_fire_and_then_goes_on_with
     .await;
     before.sees_firing().await;
     assert!(after.starts().is_empty());
+    new.status_when("status says so", |status| status.problems.iter().any(|it| it.contains("release"))).await;
+    assert!(new.ids().iter().all(|&id| !new.log(id).contains("history of log indexes")), "it had gaps");
 
     new.admin().release(ReleaseRequest::default()).await.unwrap();
     after.sees_firing().await;
