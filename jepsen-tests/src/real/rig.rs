@@ -183,7 +183,9 @@ impl Rig {
         stream::iter(jobs)
             .for_each_concurrent(64, async |job| drop(self.call(&job, Operation::Pause).await))
             .await;
-        within(PATIENCE, async || self.is_at_rest().await.then_some(())).await;
+        // Pausing a job under `misfire: all` opens its whole backlog. Nothing is stuck while handlers still start.
+        let is_stuck = || self.evidence().handlers.last().is_none_or(|last| last.started + PATIENCE < now());
+        within(20 * PATIENCE, async || (self.is_at_rest().await || is_stuck()).then_some(())).await;
         // A follower may be a moment behind, or still filling a gap from its peers.
         let mut histories = Vec::new();
         let agreed = async || {

@@ -27,8 +27,10 @@ const BEGAN: Ms = 1_798_761_600_000;
 const FAULTS_END: Ms = BEGAN + 20_000;
 /// Long enough for a lease to expire and for the cluster to show that it fires again.
 const PAUSES_AT: Ms = FAULTS_END + 13_000;
-/// A run that is still open by then is stuck.
-const GIVES_UP_AT: Ms = PAUSES_AT + 500_000;
+/// A backlog may take long to work off. What is open once no handler has started for this long is stuck.
+const STUCK_AFTER: Ms = 60_000;
+/// And so is a cluster that never runs out of work, though every job is paused.
+const GIVES_UP_AT: Ms = PAUSES_AT + 3_600_000;
 const CLOCK_TOLERANCE: Ms = 500;
 
 type Event = Box<dyn FnOnce(&mut World)>;
@@ -96,7 +98,9 @@ impl World {
     }
 
     fn run(&mut self) {
-        while self.now < GIVES_UP_AT && !(self.now > PAUSES_AT + 2000 && self.is_at_rest()) {
+        while self.now < GIVES_UP_AT
+            && !(self.now > PAUSES_AT + 2000 && (self.is_at_rest() || self.is_stuck()))
+        {
             let Some(((at, _), event)) = self.agenda.pop_first() else { return };
             self.now = at;
             event(self);
@@ -106,6 +110,13 @@ impl World {
     fn is_at_rest(&self) -> bool {
         let is_idle = |node: &node::Node| node.applied == self.log.len() && node.state.runs().is_empty();
         self.nodes.iter().all(is_idle) && self.workers.iter().all(worker::Process::is_idle)
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.evidence
+            .handlers
+            .last()
+            .is_none_or(|handler| handler.started.max(PAUSES_AT) + STUCK_AFTER < self.now)
     }
 
     fn conclude(mut self) -> Evidence {
