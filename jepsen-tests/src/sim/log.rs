@@ -127,7 +127,7 @@ impl World {
             if snapshots {
                 node.snapshot = (node.applied, node.state.snapshot().collect());
             }
-            if snapshots || node.applied % DIGEST_EVERY == 0 {
+            if snapshots || node.applied.is_multiple_of(DIGEST_EVERY) {
                 self.note_digest(index);
             }
         }

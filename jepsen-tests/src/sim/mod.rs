@@ -54,7 +54,7 @@ pub fn simulate(seed: u64) -> Evidence {
     let mut dice = Dice::seed_from_u64(seed);
     let nodes = if dice.random_bool(0.7) { 3 } else { 5 };
     // One seed in twenty has no fault, and so must miss nothing.
-    let calm = seed % 20 == 0;
+    let calm = seed.is_multiple_of(20);
     let setup = Setup {
         seed,
         began: BEGAN,

@@ -307,7 +307,9 @@ impl World {
         } else {
             (
                 Ending::Succeeded,
-                protocol::Ending::Succeeded(if fence.0 % 4 == 0 { r#"{"seen":1}"# } else { "" }.into()),
+                protocol::Ending::Succeeded(
+                    if fence.0.is_multiple_of(4) { r#"{"seen":1}"# } else { "" }.into(),
+                ),
             )
         };
         self.evidence.handlers[handler].ended = Some((self.now, ending));
