@@ -59,6 +59,19 @@ impl Workload {
         workload
     }
 
+    /// One job with long attempts, and no operator. With nothing to commit for seconds on end, only the quorum
+    /// check stands between a deposed leader and its workers' leases.
+    pub fn quiet(seed: u64) -> Workload {
+        let job =
+            Definition::new(STEADY, Schedule::Cron(10), Work { tag: 1, length: 9000, ..Work::default() });
+        let jobs = vec![Definition { shards: Some(3), ..job }];
+        Workload { dice: Dice::seed_from_u64(seed), jobs, tags: 1 }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.jobs.len() == 1
+    }
+
     /// Parents come before their child.
     pub fn jobs(&self) -> &[Definition] {
         &self.jobs

@@ -26,7 +26,9 @@ impl World {
             let operation = Operation::Put { definition: definition.into(), expect_version: None };
             self.after(20 * index as Ms, |world| world.call(job, operation, u32::MAX));
         }
-        self.after(500, World::operate);
+        if !self.workload.is_quiet() {
+            self.after(500, World::operate);
+        }
         self.at(PAUSES_AT, |world| {
             let jobs: Vec<String> = world.workload.jobs().iter().map(|job| job.name.clone()).collect();
             jobs.into_iter().for_each(|job| world.call(job, Operation::Pause, u32::MAX));

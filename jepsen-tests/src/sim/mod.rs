@@ -55,6 +55,7 @@ pub fn simulate(seed: u64) -> Evidence {
     let nodes = if dice.random_bool(0.7) { 3 } else { 5 };
     // One seed in twenty has no fault, and so must miss nothing.
     let calm = seed.is_multiple_of(20);
+    let quiet = seed % 10 == 5;
     let setup = Setup {
         seed,
         began: BEGAN,
@@ -62,11 +63,15 @@ pub fn simulate(seed: u64) -> Evidence {
         clock_tolerance: CLOCK_TOLERANCE,
         recovery: 4000,
         spare_capacity: dice.random_bool(0.7),
-        least: Coverage { runs: 10, faults: u64::from(!calm), ..Coverage::default() },
+        least: Coverage { runs: if quiet { 2 } else { 10 }, faults: u64::from(!calm), ..Coverage::default() },
     };
     let mut world = World {
         now: BEGAN,
-        workload: Workload::new(seed, dice.random_range(1..=3), BEGAN),
+        workload: if quiet {
+            Workload::quiet(seed)
+        } else {
+            Workload::new(seed, dice.random_range(1..=3), BEGAN)
+        },
         dice,
         agenda: BTreeMap::new(),
         events: 0,
