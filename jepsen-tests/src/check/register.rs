@@ -33,6 +33,13 @@ pub struct Step<'a> {
     pub deadline: Option<Ms>,
 }
 
+impl Step<'_> {
+    /// Whether it may never act, and yet has a deadline. Only a pause by a timeout is like that.
+    fn lapses(&self) -> bool {
+        self.call.answer == Answer::Unknown && self.deadline.is_some()
+    }
+}
+
 pub enum Misfit {
     /// No order explains the answer to the last of these calls.
     Calls(Vec<Call>),
@@ -110,7 +117,10 @@ impl Layer<'_> {
     fn explore(&mut self, steps: &[Step], open: &[usize]) -> Result<(), Misfit> {
         let mut next = 0;
         while let Some((world, node)) = self.worlds.get(next).cloned() {
-            for &step in open.iter().filter(|step| !world.acted.contains(step)) {
+            // Pauses by timeouts are all alike, so they need be tried only in the order in which they lapse.
+            let waiting = open.iter().copied().filter(|step| !world.acted.contains(step));
+            let (lapsing, others): (Vec<usize>, Vec<usize>) = waiting.partition(|step| steps[*step].lapses());
+            for step in others.into_iter().chain(lapsing.first().copied()) {
                 let Some(job) = act(world.job, steps[step].call) else { continue };
                 let mut acted = world.acted.clone();
                 acted.insert(acted.partition_point(|other| *other < step), step);
