@@ -16,6 +16,10 @@ use tracing_subscriber::EnvFilter;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Freed stretches of this size go back to the system at once. Keeping them costs a node a third of its memory, and
+/// giving back smaller ones too costs a third of its time in page faults.
+const RETURNED_KIB: std::ffi::c_long = 512;
+
 /// A distributed job scheduler that needs no database beside it.
 ///
 /// SCHED_LOG sets what is logged, as in SCHED_LOG=debug.
@@ -45,21 +49,13 @@ enum Command {
 
 fn main() -> ExitCode {
     sched_client::supervise_if_asked();
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
     match execute(Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(std::io::stderr(), "schedd stops: {error:#}");
             ExitCode::FAILURE
         }
-    }
-}
-
-/// Gives freed memory back to the system. Left to itself mimalloc keeps what the largest apply ever needed, and told
-/// to give back at once it spends a third of the node's time on page faults.
-fn keep_trimming() {
-    loop {
-        std::thread::sleep(std::time::Duration::from_secs(5));
-        mimalloc::collect(true);
     }
 }
 
@@ -76,7 +72,6 @@ fn execute(command: Command) -> Result<()> {
         Command::Run { folder, until_stdin_closes } => {
             // openraft and sled log a peer that is down many times a second. The node says it once.
             log("info,openraft=off,sled=off");
-            std::thread::Builder::new().name("trim".into()).spawn(keep_trimming)?;
             block_on(async { node::run(&folder, stop_signal(until_stdin_closes)?).await })
         }
         Command::Restore { backup, plan } => {
