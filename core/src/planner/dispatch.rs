@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashSet;
 
+use super::alarms::Alarm;
 use super::fleet::{AppKey, Held, News, Seat};
 use super::queues::{Lane, LaneKey, Lanes, enqueue, leasable};
 use super::{Planner, SLICE};
@@ -117,6 +118,11 @@ impl Planner {
         let current = |_: &&OpenRun| self.admitted.contains(&at.run) && !slice.taken.contains(&at);
         let Some(open) = leasable(state, at, self.now.wall).filter(current) else {
             shards.pop_front();
+            // The clock may have stepped back into a backoff that had ended when the shard was queued.
+            let shard = state.runs().get(&at.run).and_then(|open| open.run.shards.get(at.shard as usize));
+            if let Some(end) = shard.and_then(|shard| shard.not_before()).filter(|end| *end > self.now.wall) {
+                self.alarms.set(end, Alarm::Backoff(at));
+            }
             return Front::Gone(None);
         };
         let worker = match *chosen {
