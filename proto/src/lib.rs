@@ -1,6 +1,9 @@
 //! The gRPC protocol of schedd, generated from the commented files in `proto/`.
 
+mod csv;
 mod json;
+
+pub use csv::csv_cell;
 
 tonic::include_proto!("sched.v1");
 

@@ -1,6 +1,7 @@
 //! The forms of output that are for programs.
 
 use anyhow::Result;
+use sched_client::proto::csv_cell;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -54,21 +55,10 @@ fn csv_of(reply: Value) -> Result<Vec<u8>> {
     Ok(lines?.concat())
 }
 
-/// One CSV record. Text that a spreadsheet would run as a formula gets an apostrophe in front.
+/// One CSV record, harmless to a spreadsheet and to a terminal.
 pub fn csv_line<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<Vec<u8>> {
-    let inert = |words: &str| {
-        let is_formula = words.trim_start().starts_with(['=', '+', '-', '@']);
-        format!("{}{}", if is_formula { "'" } else { "" }, text::lines(words))
-    };
     let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
-    writer.write_record(values.into_iter().map(|value| match value {
-        Value::Null => String::new(),
-        Value::String(words) => inert(words),
-        Value::Array(items) if items.iter().all(Value::is_string) => {
-            inert(&items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "))
-        }
-        other => text::line(&other.to_string()),
-    }))?;
+    writer.write_record(values.into_iter().map(|value| text::lines(&csv_cell(value))))?;
     Ok(writer.into_inner()?)
 }
 
