@@ -95,12 +95,13 @@ impl Sweeper {
 pub fn sweep(store: &Store, retention: &Retention, now: WallTime, stopping: &dyn Fn() -> bool) -> Result<()> {
     let cutoff = now - retention.max_age;
     let meta = store.meta();
-    let (buckets, horizon) = find_horizon(store, retention, cutoff, &meta)?;
+    let Survey { buckets, horizon, full_below } = find_horizon(store, retention, cutoff, &meta)?;
     let output_horizon = find_output_horizon(store, retention, cutoff, &meta)?;
     let mut walk = Walk {
         retention,
         cutoff,
         horizon,
+        full_below,
         output_horizon,
         counts: FxHashMap::default(),
         expired: expired_jobs(store, cutoff)?,
@@ -129,14 +130,17 @@ pub fn sweep(store: &Store, retention: &Retention, now: WallTime, stopping: &dyn
     })
 }
 
-/// Every bucket, newest first, and the one below which they are thinned. Sweeps come a tenth of the cap apart, so
-/// leaving that much room keeps the cap.
-fn find_horizon(
-    store: &Store,
-    retention: &Retention,
-    cutoff: WallTime,
-    meta: &Meta,
-) -> Result<(Vec<u64>, u64)> {
+struct Survey {
+    /// Newest first.
+    buckets: Vec<u64>,
+    /// The buckets below this are thinned.
+    horizon: u64,
+    /// Those below this are over the cap, and lose young runs too.
+    full_below: u64,
+}
+
+/// Sweeps come a tenth of the cap apart, so leaving that much room keeps the cap.
+fn find_horizon(store: &Store, retention: &Retention, cutoff: WallTime, meta: &Meta) -> Result<Survey> {
     let mut buckets: Vec<(u64, u64, WallTime)> = Vec::new();
     for entry in store.read()?.0.open_table(SUMMARIES)?.iter()? {
         let (key, packed) = entry?;
@@ -148,12 +152,17 @@ fn find_horizon(
         }
     }
     let mut bytes = 0;
-    let beyond = buckets.iter().rev().find(|(_, own_bytes, ended_at)| {
+    let full = buckets.iter().rev().find(|(_, own_bytes, _)| {
         bytes += own_bytes;
-        bytes > retention.max_bytes / 10 * 9 || *ended_at < cutoff
+        bytes > retention.max_bytes / 10 * 9
     });
-    let horizon = beyond.map_or(0, |(bucket, ..)| bucket + 1).max(meta.thinned_below);
-    Ok((buckets.into_iter().rev().map(|(bucket, ..)| bucket).collect(), horizon))
+    let old = buckets.iter().rfind(|(.., ended_at)| *ended_at < cutoff);
+    let [full_below, old_below] = [full, old].map(|found| found.map_or(0, |(bucket, ..)| bucket + 1));
+    Ok(Survey {
+        buckets: buckets.into_iter().rev().map(|(bucket, ..)| bucket).collect(),
+        horizon: full_below.max(old_below).max(meta.thinned_below),
+        full_below,
+    })
 }
 
 /// The run id below which output is thinned. A quarter of the cap is left for what is spared below it.
@@ -187,6 +196,7 @@ struct Walk<'a> {
     retention: &'a Retention,
     cutoff: WallTime,
     horizon: u64,
+    full_below: u64,
     output_horizon: u64,
     /// Each job's runs so far that stay.
     counts: FxHashMap<JobId, u16>,
@@ -233,36 +243,25 @@ impl Walk<'_> {
     fn thin(&mut self, transaction: &WriteTransaction, meta: &mut Meta, bucket: u64) -> Result<()> {
         let mut rows = buckets::rows_in(&transaction.open_table(BLOCKS)?, buckets::keys_of(bucket))?;
         settle(&mut rows);
-        let mut among_last = FxHashMap::default();
+        let (mut among_last, mut evicted) = (FxHashMap::default(), FxHashSet::default());
         for row in rows.iter().rev() {
             let later_runs = self.counts.get(&row.job).copied().unwrap_or(0);
             let is_among_last = later_runs < self.retention.last_runs && !self.expired.contains(&row.job);
             among_last.insert(row.id, is_among_last);
-            if is_among_last || bucket >= self.horizon {
+            // A bucket that was old once can gain runs: it may be the newest, and a run may be open for long.
+            let is_young = row.ended_at >= self.cutoff && bucket >= self.full_below;
+            if is_among_last || is_young || bucket >= self.horizon {
                 self.count(row.job);
             } else {
+                evicted.insert(row.id);
                 meta.forget(Forgotten { through: row.last, spared: self.retention.last_runs.into() });
             }
         }
-        if bucket < self.horizon && among_last.values().any(|is_among_last| !is_among_last) {
-            Buckets::open(transaction)?.thin(bucket, |row| among_last.get(&row.id) == Some(&true))?;
-            self.remove_output_of(transaction, bucket, &among_last)?;
+        if !evicted.is_empty() {
+            Buckets::open(transaction)?.thin(bucket, |row| !evicted.contains(&row.id))?;
+            remove_output_of(transaction, bucket, &evicted)?;
         }
         self.thin_output(transaction, bucket * BUCKET_IDS, &among_last)
-    }
-
-    /// The output of a run that was evicted can no longer be asked for.
-    fn remove_output_of(
-        &self,
-        transaction: &WriteTransaction,
-        bucket: u64,
-        among_last: &FxHashMap<RunId, bool>,
-    ) -> Result<()> {
-        let mut evicted = Vec::new();
-        for entry in transaction.open_table(PRINTED)?.range(bucket * BUCKET_IDS..(bucket + 1) * BUCKET_IDS)? {
-            evicted.extend(Some(RunId(entry?.0.value())).filter(|run| among_last.get(run) == Some(&false)));
-        }
-        output::remove(transaction, &evicted)
     }
 
     /// Thins the output of the runs from this id up. A run that has no row is still open, or was not kept.
@@ -303,4 +302,13 @@ impl Walk<'_> {
         }
         Ok(())
     }
+}
+
+/// The output of a run that was evicted can no longer be asked for.
+fn remove_output_of(transaction: &WriteTransaction, bucket: u64, evicted: &FxHashSet<RunId>) -> Result<()> {
+    let mut printed = Vec::new();
+    for entry in transaction.open_table(PRINTED)?.range(bucket * BUCKET_IDS..(bucket + 1) * BUCKET_IDS)? {
+        printed.extend(evicted.get(&RunId(entry?.0.value())));
+    }
+    output::remove(transaction, &printed)
 }
