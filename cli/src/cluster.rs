@@ -113,14 +113,17 @@ fn describe(status: &ClusterStatus) -> String {
             Cell::state(&node.role),
             Cell::maybe(node.lag),
             Cell::maybe(node.version.as_ref()),
+            Cell::maybe(node.feature_level.map(u64::from)),
             Cell::maybe(node.clock_offset_ms.map(|offset| format!("{offset:+}ms"))),
             Cell::maybe(
                 disk.map(|(used, free)| format!("{} used, {} free", text::bytes(used), text::bytes(free))),
             ),
         ]
     };
-    let nodes =
-        Table::of(["ID", "ADDRESS", "ROLE", "LAG", "VERSION", "CLOCK", "DISK"], status.nodes.iter().map(row));
+    let nodes = Table::of(
+        ["ID", "ADDRESS", "ROLE", "LAG", "VERSION", "LEVEL", "CLOCK", "DISK"],
+        status.nodes.iter().map(row),
+    );
     let problems: Vec<_> = status
         .problems
         .iter()

@@ -9,8 +9,9 @@ use prost::Message;
 use sched_core::state::{SnapshotReader, State};
 use sched_proto::peer::SnapshotHeader;
 
-/// Its last byte is the version of the format.
-const MAGIC: &[u8; 8] = b"schedd\x001";
+const MAGIC: &[u8] = b"schedd\0";
+/// The byte after the magic. Nothing after it is read unless it is this.
+const FORMAT: u8 = b'1';
 /// The state's items are gathered into blocks of about this size, and each block is compressed.
 const BLOCK_BYTES: usize = 256 << 10;
 /// LZ4 cannot do better than this, so a block that claims to is not believed.
@@ -29,7 +30,7 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     /// Writes everything that comes before history.
     pub fn begin(mut out: W, header: &SnapshotHeader, state: &State) -> io::Result<Writer<W>> {
-        out.write_all(MAGIC)?;
+        out.write_all(&[MAGIC, &[FORMAT]].concat())?;
         let mut writer = Writer { out, crc: 0 };
         writer.frame(HEADER, &header.encode_to_vec())?;
         let (mut items, mut block) = (state.snapshot().peekable(), Vec::new());
@@ -77,13 +78,24 @@ pub fn read(
     Ok((header, state.finish()))
 }
 
+/// Reads only the chunks of history.
+pub fn read_history(input: impl Read, mut history: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    walk(input, |kind, body| if kind == HISTORY { history(body) } else { Ok(()) }).map(drop)
+}
+
 fn walk(
     mut input: impl Read,
     mut visit: impl FnMut(u8, &[u8]) -> io::Result<()>,
 ) -> io::Result<SnapshotHeader> {
-    let magic = take(&mut input, MAGIC.len())?;
-    if magic[..7] != MAGIC[..7] {
-        return Err(invalid("it is not a snapshot or backup of schedd"));
+    match take(&mut input, MAGIC.len() + 1)?.strip_prefix(MAGIC) {
+        Some([FORMAT]) => {}
+        Some(other) => {
+            let (other, own) = (other.escape_ascii(), FORMAT as char);
+            return Err(invalid(&format!(
+                "it has format {other}, which needs a newer schedd; this one reads format {own}"
+            )));
+        }
+        None => return Err(invalid("it is not a snapshot or backup of schedd")),
     }
     let (mut crc, mut header) = (0, None);
     loop {
@@ -94,10 +106,10 @@ fn walk(
             return Err(invalid("a checksum is wrong"));
         }
         match (head[0], &header) {
-            (HEADER, None) if magic == MAGIC => header = Some(SnapshotHeader::decode(&body[..])?),
+            (HEADER, None) => header = Some(SnapshotHeader::decode(&body[..])?),
             (STATE | HISTORY, Some(_)) => visit(head[0], &body)?,
             (END, Some(header)) => return Ok(header.clone()),
-            _ => return Err(invalid("it is in the format of a newer version of schedd")),
+            _ => return Err(invalid("it has a part that needs a newer schedd")),
         }
     }
 }

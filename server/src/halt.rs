@@ -20,6 +20,6 @@ pub fn halt(reason: impl Display) -> ! {
 pub fn disk_failure(cause: impl Display) -> String {
     format!(
         "this node's data cannot be used: {cause}. If the disk is full, make room and start the node again. If \
-         the data is damaged, {REPLACE}"
+         a newer schedd wrote the data, run that version. If the data is damaged, {REPLACE}"
     )
 }

@@ -1,21 +1,21 @@
 //! The schedd node.
 
 mod alert;
-pub mod api;
+mod api;
 mod archive;
-pub mod auth;
+mod auth;
 mod clock;
-pub mod cluster;
+mod cluster;
 mod console;
 pub mod dev;
-pub mod error;
+mod error;
 mod folder;
 mod halt;
-pub mod history;
+mod history;
 mod leader;
 pub mod node;
 mod peers;
 mod raft;
-pub mod service;
+mod service;
 pub mod setup;
 mod workers;

@@ -43,11 +43,18 @@ pub fn init(plan: &Plan) -> Result<()> {
 /// Gives the state that the new cluster starts with.
 pub fn restore(backup: &Path, plan: &Plan) -> Result<State> {
     let unusable = || {
-        format!("{} cannot be restored (use another file from `schedctl cluster backup`)", backup.display())
+        format!(
+            "cannot restore {} (give a whole file from `schedctl cluster backup` of this or an earlier version)",
+            backup.display()
+        )
     };
     let open = || File::open(backup).map(BufReader::new);
+    // All of it is read before anything is written.
+    let check = |chunk: &[u8]| History::check(chunk).map_err(io::Error::other);
+    let (header, mut state) = open().and_then(|file| archive::read(file, check)).with_context(unusable)?;
+    cluster::check_feature_level(&state).with_context(unusable)?;
     // The log goes on from the backup's index, by which its history is kept.
-    let index = open().and_then(archive::verify).with_context(unusable)?.last.map_or(0, |last| last.index);
+    let index = header.last.map_or(0, |last| last.index);
 
     let founding = Founding::begin(plan)?;
     let histories =
@@ -57,8 +64,7 @@ pub fn restore(backup: &Path, plan: &Plan) -> Result<State> {
     let import = |chunk: &[u8]| {
         histories.iter().try_for_each(|history| history.import(chunk)).map_err(io::Error::other)
     };
-    let (_, mut state) = archive::read(open()?, import).with_context(unusable)?;
-    cluster::check_feature_level(&state).with_context(unusable)?;
+    archive::read_history(open()?, import).context("cannot copy the backup's history")?;
     histories.iter().try_for_each(History::close)?;
 
     state.restore(clock::reading().wall);
@@ -82,18 +88,20 @@ impl Founding<'_> {
     /// Checks the plan, and makes the folders. No node can start before `finish` has written its config.
     fn begin(plan: &Plan) -> Result<Founding<'_>> {
         ensure!(plan.nodes.len() <= MAX_NODES, "a cluster has at most {MAX_NODES} nodes; 3 or 5 are usual");
-        let mut tls = plan.tls || plan.ca.is_some();
+        let mut is_local = true;
         let mut seen = BTreeSet::new();
         for address in &plan.nodes {
-            tls |= !is_loopback(host_of(address)?);
+            is_local &= is_loopback(host_of(address)?);
             ensure!(seen.insert(address.to_lowercase()), "{address} is given twice; each node needs its own");
         }
+        let tls = plan.tls || plan.ca.is_some() || !is_local;
         let authority = match &plan.ca {
             Some(path) => Some(Authority::of_user(path)?),
             None => tls.then(Authority::generate).transpose()?,
         };
         let (cluster, secret) = (hex::encode(rand::random::<[u8; 8]>()), auth::generate_secret());
-        let common = NodeConfig { cluster, secret, tls, ..NodeConfig::default() };
+        let common =
+            NodeConfig { cluster, secret, tls, alerts_to_loopback: is_local, ..NodeConfig::default() };
         let configs = (1..).zip(&plan.nodes).map(|(id, address)| common.for_node(id, address));
         let configs = configs.collect::<Result<Vec<_>>>()?;
 

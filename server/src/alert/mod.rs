@@ -12,6 +12,7 @@ mod incident;
 mod notice;
 mod operations;
 mod post;
+mod reach;
 mod send;
 mod signs;
 mod sweep;

@@ -82,7 +82,7 @@ impl Session {
         drop(state);
         let notice =
             Notice { namespace: namespace.to_string(), channel: name, test: true, ..Notice::default() };
-        send(&channel, &notice, self.now()).await.map(|()| proto::Empty {}).map_err(|error| {
+        send(self.service().cluster(), &channel, &notice).await.map(|()| proto::Empty {}).map_err(|error| {
             let message =
                 format!("channel {:?} did not take the message: {error}; check its settings", channel.name);
             ApiError::new(Code::Conflict, message)

@@ -152,7 +152,7 @@ impl Watcher<'_> {
     }
 
     async fn write(&self, expect: Vec<Setting>, write: Vec<Setting>) -> Result<()> {
-        if write.is_empty() { Ok(()) } else { self.service.set(expect, write).await }
+        if write.is_empty() { Ok(()) } else { Ok(self.service.cluster().set(expect, write).await?) }
     }
 }
 
@@ -179,7 +179,7 @@ async fn deliver(
     };
     let (channel, notice) = spawn_blocking(compose).await.ok()?;
     Some(match channel {
-        Some(channel) => send(&channel, &notice, now).await,
+        Some(channel) => send(service.cluster(), &channel, &notice).await,
         None => Err("there is no such channel; add it to a job file".into()),
     })
 }

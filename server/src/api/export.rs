@@ -2,13 +2,11 @@
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use sched_proto::{ListRunsRequest, Run, RunList};
-use serde_json::Value;
+use sched_proto::{ListRunsRequest, Run, RunList, csv_cell};
 
 use super::http::json_line;
 use crate::service::{Result, Session, Stream};
 
-pub const JSON_LINES: &str = "application/x-ndjson";
 pub const CSV: &str = "text/csv; charset=utf-8";
 
 const PAGE: u32 = 5000;
@@ -75,19 +73,7 @@ fn csv_rows(runs: &[Run]) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for run in runs {
         let run = serde_json::to_value(run)?;
-        writer.write_record(COLUMNS.map(|column| cell(&run[column])))?;
+        writer.write_record(COLUMNS.map(|column| csv_cell(&run[column])))?;
     }
     Ok(writer.into_inner()?)
-}
-
-/// A spreadsheet runs text that begins like a formula. An apostrophe keeps it text.
-fn cell(value: &Value) -> String {
-    let text = match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
-        other => return other.to_string(),
-    };
-    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}") } else { text }
 }

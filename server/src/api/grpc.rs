@@ -12,8 +12,7 @@ use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use super::session;
-use super::table::{Message, Operation};
+use super::call::{Admission, Message, Operation, session};
 use crate::service::{Service, Stream};
 
 pub fn path(name: &str) -> String {
@@ -29,10 +28,12 @@ fn server<Q: Message, R: Message>(limit: usize) -> Grpc<ProstCodec<R, Q>> {
 pub async fn unary<Q: Message, R: Message>(
     service: Service,
     request: Request,
-    limit: usize,
+    admission: Admission,
     call: impl Operation<Q, R>,
 ) -> Response {
-    let session = match session(&service, request.headers()).await {
+    let session = session(&service, request.headers()).await;
+    let session = match session.and_then(|session| session.grant().require(admission.need).map(|()| session))
+    {
         Ok(session) => session,
         Err(refusal) => return Status::from(refusal).into_http(),
     };
@@ -40,7 +41,7 @@ pub async fn unary<Q: Message, R: Message>(
         let reply = call(session.clone(), request.into_inner());
         async move { Ok::<_, Status>(tonic::Response::new(reply.await?)) }
     });
-    server(limit).unary(answer, request).await.map(Body::new)
+    server(admission.bytes).unary(answer, request).await.map(Body::new)
 }
 
 pub async fn streaming<Q: Message, R: Message>(

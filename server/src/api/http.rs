@@ -9,19 +9,22 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use sched_proto::{BackupPiece, LogPiece};
 
-use super::export::JSON_LINES;
+use super::call::{Admission, Message, Operation};
 use super::openapi::{Content, Document};
-use super::table::{Message, Operation};
+
 use crate::error::{ApiError, Code};
 use crate::service::{Result, Session, Stream};
+
+pub const JSON_LINES: &str = "application/x-ndjson";
 
 pub async fn unary<Q: Message, R: Message>(
     session: Session,
     request: Request,
-    limit: usize,
+    admission: Admission,
     call: impl Operation<Q, R>,
 ) -> Result<Response> {
-    let reply = call(session, read(request, limit).await?).await?;
+    session.grant().require(admission.need)?;
+    let reply = call(session, read(request, admission.bytes).await?).await?;
     Ok(respond("application/json", off_thread(move || json_line(&reply)).await?.into()))
 }
 

@@ -71,8 +71,9 @@ struct Census {
     waiting_runs: u64,
     running_runs: u64,
     longest_wait_ms: u64,
-    open_workers: u64,
-    draining_workers: u64,
+    active_workers: u64,
+    drained_workers: u64,
+    stopping_workers: u64,
     slots: u64,
     busy_slots: u64,
     is_held: bool,
@@ -100,7 +101,11 @@ impl Census {
             }
         }
         for worker in state.workers().values() {
-            *if worker.is_open() { &mut census.open_workers } else { &mut census.draining_workers } += 1;
+            *match (worker.offer.draining, worker.drained) {
+                (true, _) => &mut census.stopping_workers,
+                (false, true) => &mut census.drained_workers,
+                (false, false) => &mut census.active_workers,
+            } += 1;
             census.slots += u64::from(worker.offer.slots);
         }
         census
@@ -116,7 +121,7 @@ struct Scrape {
 }
 
 /// A gauge's name and help, with its value for each state.
-type ByState = (&'static str, &'static str, [(&'static str, u64); 2]);
+type ByState = (&'static str, &'static str, Vec<(&'static str, u64)>);
 
 fn seconds(millis: u64) -> f64 {
     millis as f64 / 1000.0
@@ -156,9 +161,9 @@ impl Scrape {
     fn by_state(&self) -> [ByState; 3] {
         let census = &self.census;
         [
-            ("schedd_jobs", "Jobs", [("active", census.active_jobs), ("paused", census.paused_jobs)]),
-            ("schedd_open_runs", "Runs that have not ended", [("waiting", census.waiting_runs), ("running", census.running_runs)]),
-            ("schedd_workers", "Workers that hold a lease", [("active", census.open_workers), ("draining", census.draining_workers)]),
+            ("schedd_jobs", "Jobs", vec![("active", census.active_jobs), ("paused", census.paused_jobs)]),
+            ("schedd_open_runs", "Runs that have not ended", vec![("waiting", census.waiting_runs), ("running", census.running_runs)]),
+            ("schedd_workers", "Workers that hold a lease", vec![("active", census.active_workers), ("drained", census.drained_workers), ("stopping", census.stopping_workers)]),
         ]
     }
 }
@@ -169,11 +174,19 @@ impl Collector for Scrape {
             encoder.encode_descriptor("schedd_build_info", "This node's release", None, MetricType::Gauge)?;
         build.encode_family(&[("version", env!("CARGO_PKG_VERSION"))])?.encode_gauge(&1i64)?;
 
-        let help = "Runs that ended, and instants that were skipped or missed";
+        let help = "Runs as they first ended, and instants that were skipped or missed";
         let mut runs = encoder.encode_descriptor("schedd_runs", help, None, MetricType::Counter)?;
         for state in RunState::ALL.iter().filter(|state| **state > RunState::Running) {
             let (labels, count) = ([("state", state.as_str())], self.totals.count(*state));
             runs.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+        }
+
+        let help = "Later ends of runs that were retried by hand, or resolved by a late result";
+        let mut reopened =
+            encoder.encode_descriptor("schedd_reopened_runs", help, None, MetricType::Counter)?;
+        for state in [RunState::Succeeded, RunState::Failed, RunState::Cancelled] {
+            let (labels, count) = ([("state", state.as_str())], self.totals.count_reopened(state));
+            reopened.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
         }
 
         let help = "From when a scheduled run was due to its first attempt, counted when the run ends";

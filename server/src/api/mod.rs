@@ -3,6 +3,7 @@
 //!
 //! The token is checked before any of a request's body is read, so a stranger cannot make a node buffer or parse.
 
+mod call;
 mod export;
 mod grpc;
 mod health;
@@ -13,22 +14,16 @@ mod operations;
 mod table;
 
 use axum::Router;
-use axum::extract::{FromRequestParts, Request};
-use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::cluster::Cluster;
+use crate::console;
 use crate::error::ApiError;
-use crate::history::History;
-use crate::service::{Result, Service, Session};
-use crate::{alert, auth, console};
+use crate::service::Service;
 
-/// Every route of the admin service, with the console, health, metrics and the answer to unknown paths. It also
-/// starts the task that sends alerts.
-pub fn router(cluster: Cluster, history: History) -> Router {
-    let service = Service::new(cluster, history);
-    tokio::spawn(alert::watch(service.clone()));
+/// Every route of the admin service, with the console, health, metrics and the answer to unknown paths.
+pub fn router(service: Service) -> Router {
     operations::table()
         .into_router()
         .merge(health::routes(service.cluster()))
@@ -38,25 +33,6 @@ pub fn router(cluster: Cluster, history: History) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_path)
         .with_state(service)
-}
-
-/// The caller of a gRPC or HTTP request, whose headers have the same names in both.
-async fn session(service: &Service, headers: &HeaderMap) -> Result<Session> {
-    let secret = auth::bearer(headers.get(header::AUTHORIZATION).map(|value| value.as_bytes()))?;
-    let mut session = service.authenticate(secret).await?;
-    if let Some(request_id) = headers.get(sched_proto::header::REQUEST_ID) {
-        session = session.with_request_id(request_id.to_str().unwrap_or_default())?;
-    }
-    let is_local = headers.get(sched_proto::header::LOCAL).is_some_and(|value| value == "true");
-    Ok(if is_local { session.local() } else { session })
-}
-
-impl FromRequestParts<Service> for Session {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Session> {
-        session(service, &parts.headers).await
-    }
 }
 
 async fn unknown_path(request: Request) -> Response {

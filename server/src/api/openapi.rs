@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::table::Verb;
+use super::call::Verb;
 
 pub struct Document {
     generator: SchemaGenerator,

@@ -1,7 +1,9 @@
 //! The table of operations: each one's gRPC call, its method of `Session`, and its HTTP routes under `/api/v1`.
 
+use super::call::Verb::*;
 use super::export::{self, Form};
-use super::table::{Table, Verb::*};
+use super::http::JSON_LINES;
+use super::table::Table;
 use crate::service::Session;
 
 /// A method of `Session`, as a function that owns its arguments.
@@ -29,7 +31,7 @@ pub fn table() -> Table {
         .unary("ExplainJob", call!(explain_job), &[(Get, "/jobs/{name}/why")])
 
         .unary("ListRuns", call!(list_runs), &[(Get, "/runs")])
-        .download("ExportRunsAsJsonLines", |session, request| export::runs(session, request, Form::JsonLines), "/runs.jsonl", export::JSON_LINES)
+        .download("ExportRunsAsJsonLines", |session, request| export::runs(session, request, Form::JsonLines), "/runs.jsonl", JSON_LINES)
         .download("ExportRunsAsCsv", |session, request| export::runs(session, request, Form::Csv), "/runs.csv", export::CSV)
         .unary("GetRun", call!(get_run), &[(Get, "/runs/{id}")])
         .streaming("ReadLogs", call!(read_logs), &[(Get, "/runs/{id}/logs")])

@@ -3,64 +3,16 @@
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::header;
-use axum::routing::{MethodFilter, get, on, post};
+use axum::routing::{get, on, post};
 use bytes::Bytes;
-use sched_proto::ADMIN_MESSAGE_BYTES;
 
+use super::call::{Admission, Message, Operation, Verb};
 use super::http::Streamed;
 use super::openapi::{Content, Document};
 use super::{grpc, http};
 use crate::service::{Result, Service, Session, Stream};
 
 const PREFIX: &str = "/api/v1";
-/// The largest request of any operation but an apply.
-const REQUEST_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Verb {
-    Get,
-    Post,
-    Delete,
-}
-
-impl Verb {
-    fn filter(self) -> MethodFilter {
-        match self {
-            Verb::Get => MethodFilter::GET,
-            Verb::Post => MethodFilter::POST,
-            Verb::Delete => MethodFilter::DELETE,
-        }
-    }
-}
-
-/// A message of `admin.proto`.
-pub trait Message:
-    prost::Message + Default + serde::Serialize + serde::de::DeserializeOwned + schemars::JsonSchema + 'static
-{
-}
-
-impl<T> Message for T where
-    T: prost::Message
-        + Default
-        + serde::Serialize
-        + serde::de::DeserializeOwned
-        + schemars::JsonSchema
-        + 'static
-{
-}
-
-/// One operation: from a caller and a request to a reply.
-pub trait Operation<Q, R>: Fn(Session, Q) -> Self::Reply + Copy + Send + Sync + 'static {
-    type Reply: Future<Output = Result<R>> + Send;
-}
-
-impl<Q, R, T, F> Operation<Q, R> for T
-where
-    T: Fn(Session, Q) -> F + Copy + Send + Sync + 'static,
-    F: Future<Output = Result<R>> + Send,
-{
-    type Reply = F;
-}
 
 #[derive(Default)]
 pub struct Table {
@@ -77,7 +29,7 @@ impl Table {
         call: impl Operation<Q, R>,
         routes: Routes,
     ) -> Table {
-        self.sized(name, call, routes, REQUEST_BYTES)
+        self.sized(name, call, routes, Admission::USUAL)
     }
 
     /// An operation whose request may be as large as a job file.
@@ -87,7 +39,7 @@ impl Table {
         call: impl Operation<Q, R>,
         routes: Routes,
     ) -> Table {
-        self.sized(name, call, routes, ADMIN_MESSAGE_BYTES)
+        self.sized(name, call, routes, Admission::JOB_FILE)
     }
 
     fn sized<Q: Message, R: Message>(
@@ -95,12 +47,12 @@ impl Table {
         name: &str,
         call: impl Operation<Q, R>,
         routes: Routes,
-        limit: usize,
+        admission: Admission,
     ) -> Table {
-        let serve = move |State(service), request| grpc::unary(service, request, limit, call);
+        let serve = move |State(service), request| grpc::unary(service, request, admission, call);
         self.router = self.router.route(&grpc::path(name), post(serve));
         for (verb, path) in routes {
-            let serve = move |session, request| http::unary(session, request, limit, call);
+            let serve = move |session, request| http::unary(session, request, admission, call);
             self.router = self.router.route(&format!("{PREFIX}{path}"), on(verb.filter(), serve));
             let content = Content::of::<R>(&mut self.document, "application/json");
             self.document.add::<Q>(name, *verb, &format!("{PREFIX}{path}"), content);
@@ -114,10 +66,12 @@ impl Table {
         call: impl Operation<Q, Stream<R>>,
         routes: Routes,
     ) -> Table {
-        let serve = move |State(service), request| grpc::streaming(service, request, REQUEST_BYTES, call);
+        let serve =
+            move |State(service), request| grpc::streaming(service, request, Admission::USUAL.bytes, call);
         self.router = self.router.route(&grpc::path(name), post(serve));
         for (verb, path) in routes {
-            let serve = move |session, request| http::streaming(session, request, REQUEST_BYTES, call);
+            let serve =
+                move |session, request| http::streaming(session, request, Admission::USUAL.bytes, call);
             self.router = self.router.route(&format!("{PREFIX}{path}"), on(verb.filter(), serve));
             let content = R::content(&mut self.document);
             self.document.add::<Q>(name, *verb, &format!("{PREFIX}{path}"), content);
@@ -134,7 +88,7 @@ impl Table {
         content_type: &'static str,
     ) -> Table {
         let serve = move |session, request: Request| async move {
-            let bytes = call(session, http::read(request, REQUEST_BYTES).await?).await?;
+            let bytes = call(session, http::read(request, Admission::USUAL.bytes).await?).await?;
             Result::Ok(http::respond(content_type, axum::body::Body::from_stream(bytes)))
         };
         self.router = self.router.route(&format!("{PREFIX}{path}"), get(serve));

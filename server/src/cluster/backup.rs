@@ -22,7 +22,7 @@ impl Cluster {
     pub async fn backup(&self) -> Result<BoxStream<'static, Piece>, ClusterError> {
         self.read().await?;
         if !self.0.history.gaps().is_empty() {
-            return Err(ClusterError::Busy);
+            return Err(ClusterError::HistoryIncomplete);
         }
         let machine = self.0.machine.clone();
         let (pieces, stream) = mpsc::channel(2);

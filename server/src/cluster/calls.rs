@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::error::ClusterError;
 use super::member::Cluster;
+use super::settings::number_setting;
 use crate::leader::{Delivery, Ended, Message, Stream, quorum_check};
 
 /// How long a call waits for its turn before it is told that the cluster is busy.
@@ -78,11 +79,15 @@ impl Cluster {
         Ok(WorkerStream { reports, deliveries, _counted: self.0.worker_streams.clone() })
     }
 
-    /// Writes one of the cluster's own settings, provided that it is still as it is in `seen`.
-    pub(super) async fn set(&self, seen: &State, setting: Setting) -> Result<(), ClusterError> {
-        let expected =
-            Setting { value: seen.settings().get(&setting.key).cloned(), key: setting.key.clone() };
-        let request = Request::Set { expect: vec![expected], write: vec![setting] };
+    /// Writes a number of the cluster's own, provided that it is still as it is in `seen`.
+    pub(super) async fn set_number(&self, seen: &State, key: &str, number: u64) -> Result<(), ClusterError> {
+        let expected = Setting { key: key.into(), value: seen.settings().get(key).cloned() };
+        self.set(vec![expected], vec![number_setting(key, number)]).await
+    }
+
+    /// Writes the server's own bookkeeping, if each expected setting is as given. The audit trail leaves it out.
+    pub async fn set(&self, expect: Vec<Setting>, write: Vec<Setting>) -> Result<(), ClusterError> {
+        let request = Request::Set { expect, write };
         let reply =
             self.call(Call { key: None, fingerprint: 0, by: "schedd".into(), audit: None, request }).await?;
         reply.refusal.map_or(Ok(()), |refusal| Err((*refusal).into()))

@@ -57,6 +57,7 @@ impl Cluster {
             None => Err("it does not answer"),
             Some(_) if !survey.is_voter(id) => Err("it is not a voter yet"),
             Some(report) if report.stopping => Err("it is shutting down"),
+            Some(report) if report.rolled_back => Err("it has lost part of its log"),
             Some(report) if !report.clock_trusted => Err("its clock is not trusted"),
             Some(report) if survey.lag(report) > CAUGHT_UP => Err("it is still catching up"),
             Some(report) => Ok(report),

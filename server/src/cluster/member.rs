@@ -1,18 +1,20 @@
 //! What a running node is made of, and what it can say from memory.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use parking_lot::Mutex;
-use sched_core::event::Setting;
+
 use sched_core::state::State;
 use sched_core::time::{Now, WallTime};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::digests::Digests;
+use super::error::ClusterError;
 use crate::clock::{self, Clock};
 use crate::folder::{Authority, DataFolder, NodeConfig};
 use crate::history::History;
@@ -21,35 +23,6 @@ use crate::peers::Links;
 use crate::raft::log::LogReader;
 use crate::raft::machine::Machine;
 use crate::raft::{NodeId, Raft, Types};
-
-/// Rises with each version that can write something to the log which earlier ones cannot read. The cluster's own
-/// level rises once every member supports it, and only then may such a thing be written.
-pub const FEATURE_LEVEL: u32 = 1;
-pub(super) const FEATURE_LEVEL_KEY: &str = "cluster/feature-level";
-/// The highest node id ever given out.
-pub(super) const LAST_NODE_KEY: &str = "cluster/last-node";
-
-/// The settings that a cluster of nodes 1 to `last_node` starts with.
-pub fn founding_settings(last_node: NodeId) -> [Setting; 2] {
-    [number_setting(FEATURE_LEVEL_KEY, FEATURE_LEVEL.into()), number_setting(LAST_NODE_KEY, last_node)]
-}
-
-pub fn check_feature_level(state: &State) -> anyhow::Result<()> {
-    let level = number_in(state, FEATURE_LEVEL_KEY);
-    anyhow::ensure!(
-        level <= FEATURE_LEVEL.into(),
-        "the cluster uses feature level {level}, and this version of schedd knows only {FEATURE_LEVEL}: upgrade it"
-    );
-    Ok(())
-}
-
-pub(super) fn number_setting(key: &str, number: u64) -> Setting {
-    Setting { key: key.into(), value: Some(number.to_string().into()) }
-}
-
-pub(super) fn number_in(state: &State, key: &str) -> u64 {
-    state.settings().get(key).and_then(|value| str::from_utf8(value).ok()?.parse().ok()).unwrap_or(0)
-}
 
 /// Where a call should be answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,6 +57,10 @@ pub(super) struct Parts {
     pub leader: Leader,
     pub standing: watch::Sender<Standing>,
     pub digests: Digests,
+    /// How far each member's log is known to have reached for good.
+    pub kept: Mutex<BTreeMap<NodeId, u64>>,
+    /// The peers that have answered a probe since this node started.
+    pub heard: Mutex<BTreeSet<NodeId>>,
     /// The bytes that the data takes, and those that are free.
     pub disk: Mutex<(u64, u64)>,
     pub leader_changes: AtomicU64,
@@ -101,8 +78,8 @@ impl Cluster {
         self.0.config.id
     }
 
-    pub fn is_tls(&self) -> bool {
-        self.0.config.tls
+    pub fn config(&self) -> &NodeConfig {
+        &self.0.config
     }
 
     /// The state as applied here, which may be behind the cluster's.
@@ -152,6 +129,18 @@ impl Cluster {
             .wait_for(is_usable)
             .await
             .map_or(Route::Unknown, |standing| standing.route)
+    }
+
+    /// Why `route` has had no answer.
+    pub fn why_no_route(&self) -> ClusterError {
+        let leader = self.0.standing.borrow().leader;
+        match leader {
+            None => ClusterError::NoQuorum,
+            Some(leader) if leader == self.id() && !self.0.clock.has_been_trusted() => {
+                ClusterError::ClocksDisagree
+            }
+            Some(_) => ClusterError::NoLeader,
+        }
     }
 
     /// Resolves when the cluster has removed this node.

@@ -7,23 +7,18 @@ use std::time::Duration;
 use openraft::ChangeMembers;
 use openraft::errors::{ClientWriteError, RaftError};
 use sched_core::model::{Code, Refusal};
+use sched_proto::NewNode;
 use tokio::time::timeout;
 
 use super::error::ClusterError;
 use super::handover::{CAUGHT_UP, no_such_node};
-use super::member::{Cluster, LAST_NODE_KEY, number_in, number_setting};
+use super::member::Cluster;
+use super::settings::{LAST_NODE_KEY, feature_level, number_in};
 use super::survey::{PROBE_WAIT, Survey};
 use crate::folder::{self, MAX_NODES, NodeConfig};
 use crate::raft::{Member, NodeId};
 
 const CHANGE_WAIT: Duration = Duration::from_secs(10);
-
-#[derive(Clone)]
-pub struct NewNode {
-    pub id: NodeId,
-    /// The name and text of each file in its folder. They hold the cluster's secrets.
-    pub files: Vec<(String, String)>,
-}
 
 impl Cluster {
     /// Adds a node, and gives the folder to start it from. Until it has started, asking again gives that again.
@@ -51,7 +46,7 @@ impl Cluster {
             }
             None => {
                 let id = number_in(&state, LAST_NODE_KEY) + 1;
-                self.set(&state, number_setting(LAST_NODE_KEY, id)).await?;
+                self.set_number(&state, LAST_NODE_KEY, id).await?;
                 id
             }
         };
@@ -60,7 +55,8 @@ impl Cluster {
         tracing::info!("added node {id} at {address}");
         let files =
             folder::node_files(&NodeConfig { id, joined: Some(joined), ..config }, self.0.authority.as_ref());
-        Ok(NewNode { id, files: files.map_err(|error| ClusterError::Failed(format!("{error:#}")))? })
+        let files = files.map_err(|error| ClusterError::Failed(format!("{error:#}")))?;
+        Ok(NewNode { id, files: files.into_iter().collect() })
     }
 
     /// Removes a node, running or not. Removing it again does nothing.
@@ -94,10 +90,13 @@ impl Cluster {
         let news: BTreeMap<_, _> = as_reported
             .filter(|(id, member)| survey.membership.get_node(id).is_some_and(|old| old != member))
             .collect();
+        let level = feature_level(&self.state());
         let is_ready = |&id: &NodeId| {
-            survey
-                .report(id)
-                .is_some_and(|report| report.members.contains(&id) && survey.lag(report) <= CAUGHT_UP)
+            survey.report(id).is_some_and(|report| {
+                report.members.contains(&id)
+                    && survey.lag(report) <= CAUGHT_UP
+                    && report.feature_level >= level
+            })
         };
         let change = if survey.membership.get_joint_config().len() > 1 {
             // The last leader fell between the two steps of a change. Changing nothing takes the second.

@@ -10,7 +10,8 @@ use sched_core::time::Span;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::member::{Cluster, Parts, check_feature_level};
+use super::member::{Cluster, Parts};
+use super::settings::check_feature_level;
 use crate::clock::Clock;
 use crate::folder::{DataFolder, NodeConfig, Tls};
 use crate::halt::disk_failure;
@@ -55,6 +56,8 @@ impl Cluster {
                 links,
                 standing: Default::default(),
                 digests: Default::default(),
+                kept: Default::default(),
+                heard: Default::default(),
                 leader_changes: Default::default(),
                 worker_streams: Default::default(),
                 changing: Default::default(),
@@ -141,7 +144,7 @@ fn raft_config(config: &NodeConfig) -> Result<openraft::Config> {
         // `upkeep` decides these two by bytes.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
-        // A follower that was rolled back from an image is that follower's fault, and must not stop the leader.
+        // A follower that was rolled back to an older disk is brought up to date, and `rollback` keeps it from voting.
         allow_log_reversion: Some(true),
         removed_leader_step_down: StepDownPolicy::After(config.heartbeat_ms),
         ..openraft::Config::default()

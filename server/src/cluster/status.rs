@@ -1,130 +1,28 @@
 //! How the cluster is doing, in figures and in words. Any node can say, with or without a leader.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-
-use openraft::LogIdOptionExt;
-use openraft::async_runtime::WatchReceiver;
-use sched_proto::peer::{NodeReport, node_report};
+use sched_proto::peer::node_report::Role;
+use sched_proto::{ClusterStatus, Node, Time};
 
 use super::digests::outvoted;
 use super::handover::CAUGHT_UP;
-use super::member::{Cluster, FEATURE_LEVEL_KEY, number_in};
+use super::member::Cluster;
+use super::settings::feature_level;
 use super::survey::{Answer, PROBE_WAIT, Survey};
 use crate::raft::NodeId;
 
 /// Less free space than this is worth a warning.
 const LOW_DISK_BYTES: u64 = 512 << 20;
 
-#[derive(Clone, Debug)]
-pub struct ClusterStatus {
-    pub cluster_id: String,
-    pub leader: Option<NodeId>,
-    pub nodes: Vec<NodeStatus>,
-    /// What every member supports, and the cluster may use.
-    pub feature_level: u32,
-    /// What is wrong, each with its remedy. Empty when all is well.
-    pub problems: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct NodeStatus {
-    pub id: NodeId,
-    pub address: String,
-    pub role: Role,
-    /// `None` when it did not answer.
-    pub details: Option<NodeDetails>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Leader,
-    Follower,
-    Candidate,
-    Learner,
-    Unreachable,
-}
-
-impl Role {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Role::Leader => "leader",
-            Role::Follower => "follower",
-            Role::Candidate => "candidate",
-            Role::Learner => "learner",
-            Role::Unreachable => "unreachable",
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct NodeDetails {
-    pub version: String,
-    pub feature_level: u32,
-    pub term: u64,
-    pub applied_index: u64,
-    /// Log entries by which it is behind the most advanced node.
-    pub lag: u64,
-    /// Its wall clock less that of the node that was asked.
-    pub clock_offset_ms: i64,
-    pub disk_used_bytes: u64,
-    pub disk_free_bytes: u64,
-    /// The latest digest of its state in hex, and the log index at which it was taken. Empty and 0 before the first.
-    pub digest: String,
-    pub digest_index: u64,
-    /// Since the process started.
-    pub snapshots_installed: u64,
-}
-
-/// This node alone. Counts are since the process started.
-#[derive(Clone, Debug)]
-pub struct Figures {
-    pub term: u64,
-    pub leader: Option<NodeId>,
-    pub is_leader: bool,
-    pub last_log_index: u64,
-    pub applied_index: u64,
-    pub snapshot_index: u64,
-    /// Bytes of log not yet purged.
-    pub log_bytes: u64,
-    pub leader_changes: u64,
-    pub snapshots_built: u64,
-    pub snapshots_installed: u64,
-    /// Batches that this node proposed and saw applied, and the time that they took in all.
-    pub commits: u64,
-    pub commit_seconds: f64,
-    pub worker_streams: u64,
-    pub clock_trusted: bool,
-}
-
 impl Cluster {
-    pub fn figures(&self) -> Figures {
-        let (metrics, commits) = (self.0.raft.metrics().borrow_watched().clone(), self.0.leader.commits());
-        Figures {
-            term: metrics.current_term,
-            leader: self.0.standing.borrow().leader,
-            is_leader: self.is_leader(),
-            last_log_index: metrics.last_log_index.unwrap_or(0),
-            applied_index: self.0.machine.index(),
-            snapshot_index: metrics.snapshot.index().unwrap_or(0),
-            log_bytes: self.0.log.bytes_from(0),
-            leader_changes: self.0.leader_changes.load(Ordering::Relaxed),
-            snapshots_built: self.0.machine.snapshots_built(),
-            snapshots_installed: self.0.machine.snapshots_installed(),
-            commits: commits.count,
-            commit_seconds: commits.time.as_secs_f64(),
-            worker_streams: Arc::strong_count(&self.0.worker_streams) as u64 - 1,
-            clock_trusted: self.now().trusted,
-        }
-    }
-
     /// Asks every member, and waits a second at most.
     pub async fn status(&self) -> ClusterStatus {
         let survey = self.survey(PROBE_WAIT).await;
-        let leaders = survey.reports().filter(|(_, report)| report.role() == node_report::Role::Leader);
+        let leaders = survey.reports().filter(|(_, report)| report.role() == Role::Leader);
         let leader = leaders.max_by_key(|(_, report)| report.term).map(|(id, _)| id);
         let mut problems: Vec<_> = cluster_problems(&survey, leader).collect();
-        problems.extend(self.state().counters().held_since.map(|since| {
+        let state = self.state();
+        let held_since = state.counters().held_since;
+        problems.extend(held_since.map(|since| {
             format!(
                 "firing is held, since the cluster was restored as of {since}: run `schedctl cluster release`"
             )
@@ -138,42 +36,45 @@ impl Cluster {
                 Err(why) => vec![silence(id, why, &survey)],
             };
             problems.extend(troubles.into_iter().map(|trouble| format!("node {id} ({address}) {trouble}")));
-            let details = answer.as_ref().ok().map(|answer| details(answer, &survey));
-            nodes.push(NodeStatus {
-                id,
-                address,
-                role: survey.report(id).map_or(Role::Unreachable, role),
-                details,
-            });
+            let silent = || Node { role: "unreachable".into(), ..Node::default() };
+            let node = answer.as_ref().map_or_else(|_| silent(), |answer| describe(answer, &survey));
+            nodes.push(Node { id, address, ..node });
         }
-        let feature_level = number_in(&self.state(), FEATURE_LEVEL_KEY) as u32;
-        ClusterStatus { cluster_id: self.0.config.cluster.clone(), leader, nodes, feature_level, problems }
+        ClusterStatus {
+            leader,
+            nodes,
+            problems,
+            cluster_id: self.0.config.cluster.clone(),
+            feature_level: feature_level(&state),
+            answered_by: self.id(),
+            held_since: held_since.map(|since| Time { unix_ms: since.0 }),
+        }
     }
 }
 
-fn role(report: &NodeReport) -> Role {
-    match report.role() {
-        node_report::Role::Leader => Role::Leader,
-        node_report::Role::Follower => Role::Follower,
-        node_report::Role::Candidate => Role::Candidate,
-        node_report::Role::Learner => Role::Learner,
-    }
-}
-
-fn details(answer: &Answer, survey: &Survey) -> NodeDetails {
+/// A node without its id and its address.
+fn describe(answer: &Answer, survey: &Survey) -> Node {
     let (report, digest) = (&answer.report, answer.report.digests.last());
-    NodeDetails {
-        version: report.version.clone(),
-        feature_level: report.feature_level,
-        term: report.term,
-        applied_index: report.applied_index,
-        lag: survey.lag(report),
-        clock_offset_ms: answer.clock_offset_ms,
-        disk_used_bytes: report.disk_used_bytes,
-        disk_free_bytes: report.disk_free_bytes,
-        digest: digest.map(|digest| hex::encode(&digest.hash)).unwrap_or_default(),
-        digest_index: digest.map_or(0, |digest| digest.index),
-        snapshots_installed: report.snapshots_installed,
+    let role = match report.role() {
+        Role::Leader => "leader",
+        Role::Follower => "follower",
+        Role::Candidate => "candidate",
+        Role::Learner => "learner",
+    };
+    Node {
+        role: role.into(),
+        version: Some(report.version.clone()),
+        feature_level: Some(report.feature_level),
+        term: Some(report.term),
+        applied_index: Some(report.applied_index),
+        lag: Some(survey.lag(report)),
+        clock_offset_ms: Some(answer.clock_offset_ms),
+        disk_used_bytes: Some(report.disk_used_bytes),
+        disk_free_bytes: Some(report.disk_free_bytes),
+        digest: digest.map(|digest| hex::encode(&digest.hash)),
+        digest_index: digest.map(|digest| digest.index),
+        snapshots_installed: Some(report.snapshots_installed),
+        ..Node::default()
     }
 }
 
@@ -207,8 +108,12 @@ fn silence(id: NodeId, why: &str, survey: &Survey) -> String {
 fn node_problems(answer: &Answer, survey: &Survey, clock_tolerance_ms: u64) -> Vec<String> {
     let (report, mut problems) = (&answer.report, Vec::new());
     let lag = survey.lag(report);
-    if report.role() == node_report::Role::Learner {
+    if report.role() == Role::Learner {
         problems.push("is catching up, and will then vote".into());
+    } else if report.rolled_back {
+        problems.push(
+            "has older data than its peers remember, and does not vote until a leader has brought it up to date: if \
+             there is none, start the other nodes, or run `schedd restore` on a backup".into());
     } else if lag > CAUGHT_UP {
         problems.push(format!("is {lag} log entries behind: if that lasts, check its disk and network"));
     }
@@ -220,10 +125,7 @@ fn node_problems(answer: &Answer, survey: &Survey, clock_tolerance_ms: u64) -> V
         problems.push(
             "has a clock that is out of line with the others': set it right, and keep it so with NTP".into(),
         );
-    } else if !report.clock_trusted
-        && answers >= survey.majority()
-        && report.role() != node_report::Role::Learner
-    {
+    } else if !report.clock_trusted && answers >= survey.majority() && report.role() != Role::Learner {
         problems.push(
             "does not trust its clock, and fires nothing: if the clock has leapt, set it back, or if it is right \
              now, run `schedctl cluster reset-time`"

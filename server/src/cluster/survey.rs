@@ -12,7 +12,8 @@ use sched_proto::peer::node_report::Role;
 use sched_proto::peer::{IndexRange, NodeReport, ProbeRequest};
 use tokio::time::timeout;
 
-use super::member::{Cluster, FEATURE_LEVEL};
+use super::member::Cluster;
+use super::settings::supported_level;
 use crate::clock;
 use crate::raft::{Membership, NodeId};
 
@@ -74,7 +75,7 @@ impl Cluster {
             address: self.0.config.address.clone(),
             incarnation: self.0.links.directory().identity().incarnation,
             version: env!("CARGO_PKG_VERSION").into(),
-            feature_level: FEATURE_LEVEL,
+            feature_level: supported_level(),
             role: role.into(),
             term: view.vote.leader_id.term,
             applied_index: self.0.machine.index(),
@@ -88,6 +89,8 @@ impl Cluster {
             disk_free_bytes,
             snapshots_installed: self.0.machine.snapshots_installed(),
             stopping: self.0.leaving.is_cancelled(),
+            kept_indexes: self.kept_indexes(),
+            rolled_back: self.is_rolled_back(),
         }
     }
 
@@ -105,6 +108,13 @@ impl Cluster {
         Survey { membership, answers }
     }
 
+    /// Asks a peer for its report, unless it has given one since this node started.
+    pub async fn meet(&self, id: NodeId) {
+        if !self.0.heard.lock().contains(&id) {
+            let _ = self.probe(id, self.0.config.election() / 2).await;
+        }
+    }
+
     async fn probe(&self, id: NodeId, wait: Duration) -> Result<Answer, String> {
         let request = ProbeRequest { id: self.id(), address: self.0.config.address.clone() };
         let (mut peer, asked) = (self.0.links.peer(id).urgent, clock::reading().mono);
@@ -113,6 +123,8 @@ impl Cluster {
             (report.map_err(|status| status.message().to_owned())?.into_inner(), clock::reading());
         let sample = Sample { wall: WallTime(report.wall_ms), asked, answered: reading.mono };
         self.0.clock.hear(id, sample);
+        self.hear_of_logs(&report);
+        self.0.heard.lock().insert(id);
         Ok(Answer { report, clock_offset_ms: sample.ahead_of(reading) })
     }
 }

@@ -11,7 +11,8 @@ use tokio::time::sleep;
 
 use super::digests::outvoted;
 use super::error::ClusterError;
-use super::member::{Cluster, FEATURE_LEVEL_KEY, check_feature_level, number_in, number_setting};
+use super::member::Cluster;
+use super::settings::{FEATURE_LEVEL_KEY, check_feature_level, feature_level};
 use super::survey::{PROBE_WAIT, Survey};
 use crate::halt::{REPLACE, halt};
 use crate::raft::{Command, NodeId};
@@ -28,11 +29,12 @@ impl Cluster {
     pub(super) async fn keep_surveying(&self) {
         // The leader's duties may wait long for a quorum, and the clock guard must not go hungry meanwhile.
         let mut duties = JoinSet::new();
-        let mut troubles = BTreeMap::new();
+        let (mut troubles, mut was_rolled_back) = (BTreeMap::new(), false);
         loop {
             let survey = self.survey(PROBE_WAIT).await;
             self.check_self(&survey);
             self.log_changes(&survey, &mut troubles);
+            self.log_rollback(&mut was_rolled_back);
             duties.try_join_next();
             if duties.is_empty() && self.0.raft.is_leader() {
                 duties.spawn(self.clone().do_leaders_duties(survey));
@@ -95,10 +97,11 @@ impl Cluster {
     }
 
     async fn raise_feature_level(&self, survey: &Survey) -> Result<(), ClusterError> {
-        let level_of = |&id| survey.report(id).map_or(0, |report| u64::from(report.feature_level));
+        let level_of = |&id| survey.report(id).map_or(0, |report| report.feature_level);
         let (supported, state) = (survey.answers.keys().map(level_of).min().unwrap_or(0), self.state());
-        if supported > number_in(&state, FEATURE_LEVEL_KEY) {
-            self.set(&state, number_setting(FEATURE_LEVEL_KEY, supported)).await?;
+        if supported > feature_level(&state) {
+            self.set_number(&state, FEATURE_LEVEL_KEY, supported.into()).await?;
+            tracing::info!("every node supports feature level {supported}, so the cluster now uses it");
         }
         Ok(())
     }

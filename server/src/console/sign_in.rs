@@ -68,7 +68,7 @@ pub async fn sign_out(Extension(visit): Extension<Visit>) -> Result<Response> {
 }
 
 fn with_cookie(service: &Service, pass: &str, next: &str) -> Response {
-    let secure = if service.cluster().is_tls() { "; Secure" } else { "" };
+    let secure = if service.cluster().config().tls { "; Secure" } else { "" };
     let removal = if pass.is_empty() { "; Max-Age=0" } else { "" };
     let cookie =
         format!("{PASS_COOKIE}={pass}; Path={}; HttpOnly; SameSite=Lax{secure}{removal}", links::HOME);

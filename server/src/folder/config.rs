@@ -37,6 +37,8 @@ pub struct NodeConfig {
     pub snapshot_bytes: u64,
     /// How often the nodes compare their states.
     pub digest_ms: u64,
+    /// Whether alerts may go to this machine's own loopback, where services often trust whoever calls.
+    pub alerts_to_loopback: bool,
     /// Where to dial a node, by its id, if not at its address.
     pub dial: BTreeMap<u64, String>,
     pub history: Retention,
@@ -57,6 +59,7 @@ impl Default for NodeConfig {
             clock_tolerance_ms: 1000,
             snapshot_bytes: 16 << 20,
             digest_ms: 60_000,
+            alerts_to_loopback: false,
             dial: BTreeMap::new(),
             history: Retention::default(),
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::config::NodeConfig;
-use super::{create_private, write_private};
+use super::private::{create_private, write_private};
 use crate::halt::{REPLACE, disk_failure};
 
 const FORMAT: &str = "schedd data 1";
@@ -41,8 +41,8 @@ impl DataFolder {
         let (format, found) = text.trim().split_once('\n').unwrap_or_default();
         ensure!(
             format.trim() == FORMAT,
-            "{} is in the format {format:?}, and this version of schedd reads {FORMAT:?}: run the version that \
-             wrote it, or {REPLACE}",
+            "{} is in the format {format:?}, and this version of schedd reads {FORMAT:?}: run the newer schedd that \
+             wrote it",
             path.display()
         );
         ensure!(

@@ -62,11 +62,6 @@ impl History {
         self.shared.append(log_index, records);
     }
 
-    /// The last log entry whose records would survive a crash.
-    pub fn durable_index(&self) -> u64 {
-        self.shared.store.meta().index
-    }
-
     /// Makes everything appended so far durable.
     pub fn flush(&self) -> Result<()> {
         self.shared.flush()
@@ -95,7 +90,7 @@ impl History {
     pub fn export(&self, indexes: Range<u64>) -> Result<impl Iterator<Item = Result<Bytes>> + Send + use<>> {
         self.flush()?;
         let meta = self.shared.store.meta();
-        let missing = meta.gaps().iter().any(|gap| gap.start < indexes.end && indexes.start < gap.end);
+        let missing = meta.gaps().iter().any(|gap| tables::overlap(gap, &indexes));
         ensure!(
             !missing && indexes.end <= meta.index + 1,
             "this node's history lacks part of log entries {indexes:?}; try again once it has caught up"
@@ -107,6 +102,11 @@ impl History {
     pub fn import(&self, chunk: &[u8]) -> Result<()> {
         let chunk = transfer::Imported::decode(chunk)?;
         self.shared.guard(chunk.store(&self.shared.store))
+    }
+
+    /// Checks that `import` could read a chunk.
+    pub fn check(chunk: &[u8]) -> Result<()> {
+        transfer::Imported::decode(chunk).map(drop)
     }
 
     /// Everything as it is now, the tail included. Take it after the `State` that it is to be read beside.

@@ -119,6 +119,10 @@ pub fn span(a: Range<u64>, b: Range<u64>) -> Range<u64> {
     a.start.min(b.start)..a.end.max(b.end)
 }
 
+pub fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
 pub fn changes_of(job: u64) -> RangeInclusive<(u64, PlaceKey)> {
     (job, (i64::MIN, 0, 0))..=(job, (i64::MAX, u64::MAX, u64::MAX))
 }

@@ -1,8 +1,10 @@
 //! Counts of verdicts and a histogram of lateness. They feed the charts and the metrics, so that neither reads runs.
 
 use prost::Message;
-use sched_core::model::RunState;
-use sched_core::time::Span;
+use sched_core::job::JobSpec;
+use sched_core::model::{Run, RunState};
+
+use super::row::lateness;
 
 /// The upper bounds of the lateness histogram. They are part of the stored format.
 pub const LATENESS_BOUNDS_MS: [u64; 16] =
@@ -10,7 +12,7 @@ pub const LATENESS_BOUNDS_MS: [u64; 16] =
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Tally {
-    /// By the number of the `RunState`. A range counts once for each of its instants.
+    /// By the number of the `RunState`. A run counts once, as it first ended, and a range once for each instant.
     #[prost(uint64, repeated, tag = "1")]
     verdicts: Vec<u64>,
     /// By the first bound that is not exceeded, and then one for those beyond all bounds.
@@ -18,11 +20,18 @@ pub struct Tally {
     lateness: Vec<u64>,
     #[prost(uint64, tag = "3")]
     pub lateness_sum_ms: u64,
+    /// The later ends of runs that were opened again, by the number of the `RunState`.
+    #[prost(uint64, repeated, tag = "4")]
+    reopened: Vec<u64>,
 }
 
 impl Tally {
     pub fn count(&self, state: RunState) -> u64 {
         self.verdicts.get(state as usize).copied().unwrap_or(0)
+    }
+
+    pub fn count_reopened(&self, state: RunState) -> u64 {
+        self.reopened.get(state as usize).copied().unwrap_or(0)
     }
 
     /// The scheduled runs in each step of the histogram, the unbounded one last.
@@ -46,8 +55,13 @@ impl Tally {
         *total = total.saturating_add(count);
     }
 
-    pub(super) fn note_lateness(&mut self, lateness: Span) {
-        let millis = lateness.as_millis();
+    pub(super) fn note_run(&mut self, spec: &JobSpec, run: &Run) {
+        if run.reopened() > 0 {
+            *slot(&mut self.reopened, run.state as usize) += 1;
+            return;
+        }
+        self.note(run.state, 1);
+        let Some(millis) = lateness(spec, run).map(|lateness| lateness.as_millis()) else { return };
         *slot(&mut self.lateness, LATENESS_BOUNDS_MS.partition_point(|bound| *bound < millis)) += 1;
         self.lateness_sum_ms = self.lateness_sum_ms.saturating_add(millis);
     }
@@ -62,7 +76,11 @@ impl Tally {
     }
 
     fn combine(&mut self, other: &Tally, both: fn(u64, u64) -> u64) {
-        for (own, others) in [(&mut self.verdicts, &other.verdicts), (&mut self.lateness, &other.lateness)] {
+        for (own, others) in [
+            (&mut self.verdicts, &other.verdicts),
+            (&mut self.lateness, &other.lateness),
+            (&mut self.reopened, &other.reopened),
+        ] {
             for (place, count) in others.iter().enumerate() {
                 let own = slot(own, place);
                 *own = both(*own, *count);

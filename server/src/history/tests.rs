@@ -200,7 +200,7 @@ fn replaying_the_log_after_a_crash_doubles_nothing() {
     drop(history);
 
     let history = History::open(dir.path(), Retention::default()).unwrap();
-    assert!((30..=32).contains(&history.durable_index()));
+    assert!((30..=32).contains(&history.shared.store.meta().index));
     play(&history, &entries, 0..60);
     assert_holds(&history, &entries);
     let mut skipped = 0;
@@ -296,10 +296,9 @@ fn the_history_field_of_a_job_decides_what_is_kept() {
         history.view().unwrap().run(RunId(5)).unwrap().is_some(),
         "whoever waits on a trigger gets its result"
     );
-    assert_eq!(
-        (history.totals().count(RunState::Succeeded), history.totals().count(RunState::Failed)),
-        (3, 3)
-    );
+    let totals = history.totals();
+    assert_eq!((totals.count(RunState::Succeeded), totals.count(RunState::Failed)), (2, 3));
+    assert_eq!(totals.count_reopened(RunState::Succeeded), 1);
 
     history.append(4, vec![under(Keep::None, success(6, 2, START + DAY, 1))]);
     history.flush().unwrap();
@@ -330,6 +329,24 @@ fn old_runs_go_but_each_job_keeps_its_last_and_a_deleted_job_is_forgotten() {
     assert!(
         view.has_forgotten_nothing_of(JobId(1)).unwrap() && !view.has_forgotten_nothing_of(JobId(9)).unwrap()
     );
+}
+
+#[test]
+fn runs_that_follow_a_long_silence_are_kept_for_their_full_age() {
+    let retention = Retention { last_runs: 3, ..Retention::default() };
+    let (_dir, history) = open(retention.clone());
+    let day = |days: u64| START + Span::from_secs(days * 24 * 3600);
+    history.append(1, vec![ended(success(1, 1, START, 1))]);
+    sweep(&history, &retention, day(8));
+    history.append(
+        2,
+        [printed(2, day(2), 0, "old")]
+            .into_iter()
+            .chain((2..52).map(|id| ended(success(id, 2, day(8), 1))))
+            .collect(),
+    );
+    sweep(&history, &retention, day(10));
+    assert_eq!((list(&history, &of_job(2)).len(), output_bytes(&history, 2)), (50, 0));
 }
 
 #[test]

@@ -19,7 +19,7 @@ use super::row::{Body, Row};
 use super::store::Store;
 use super::tables::{
     ASIDE, AUDIT, BLOCKS, CHANGES, Forgotten, Indexes, Meta, OUTPUT, OutputSummary, PRINTED, Packed,
-    PlaceKey, SUMMARIES, TALLIES,
+    PlaceKey, SUMMARIES, TALLIES, overlap,
 };
 use super::tally::Minute;
 
@@ -108,10 +108,6 @@ pub fn export(
         }
         Some(Ok(pack(&chunk).into()))
     }))
-}
-
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start < b.end && b.start < a.end
 }
 
 /// The parts that one entry of a table gave, or its error.

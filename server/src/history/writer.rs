@@ -187,11 +187,7 @@ impl Tail {
 
     fn take_run(&mut self, spec: &JobSpec, run: Run) {
         let ended_at = run.ended_at.unwrap_or(run.opened_at);
-        let tally = self.tally(ended_at, spec);
-        tally.note(run.state, 1);
-        if let Some(lateness) = super::row::lateness(spec, &run).filter(|_| run.reopened() == 0) {
-            tally.note_lateness(lateness);
-        }
+        self.tally(ended_at, spec).note_run(spec, &run);
         let printed = !self.printing.is_empty() && self.printing.remove(&run.id);
         let kept = match spec.history {
             Keep::All => true,

@@ -3,6 +3,9 @@
 //! A call waits while there is no leader, so that an election shows as a short delay and not as an error. It is then
 //! served here, redirected if the caller said that it can reach the leader, or else proxied. Tokens are checked where
 //! the call is served, since a follower may not have heard of a new one yet.
+//!
+//! Leadership can still move while a call is on its way. The answer then says that nothing was done, and an HTTP
+//! request is sent again from here. gRPC clients do that themselves, and go straight to the new leader.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,8 +19,9 @@ use axum::response::{IntoResponse, Response};
 use hyper::client::conn::http2::SendRequest;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout_at};
 
+use super::replay::Replay;
 use crate::cluster::{Cluster, ClusterError, NodeId, Route};
 use crate::console;
 use crate::error::{ApiError, Code};
@@ -27,6 +31,8 @@ use crate::peers::Link;
 const HOLD: Duration = Duration::from_secs(3);
 /// How soon a leader that could not be dialled is tried again.
 const REDIAL: Duration = Duration::from_millis(100);
+/// How soon a request that no leader took is sent again.
+const RESEND: Duration = Duration::from_millis(20);
 
 const ENDPOINTS_HEADER: &str = "sched-endpoints";
 const LEADER_HEADER: &str = "sched-leader";
@@ -49,41 +55,30 @@ enum Way {
     Here,
     Redirect(String),
     Proxy(SendRequest<tonic::body::Body>),
-    Refuse(Code, ClusterError),
+    Refuse(ClusterError),
 }
 
 pub async fn forward(State(forwarder): State<Forwarder>, request: Request, next: Next) -> Response {
     if is_local(&request) {
         return next.run(request).await;
     }
-    let is_grpc = text(&request, header::CONTENT_TYPE.as_str()).starts_with("application/grpc");
-    let listed = if is_grpc { text(&request, ENDPOINTS_HEADER).to_owned() } else { String::new() };
-    let (had_hop, stopping) =
-        (request.headers().contains_key(FORWARDED_HEADER), forwarder.cluster.stopping());
-    let outage_page = console::outage_page(&request);
-    let refuse = |error: ApiError| match outage_page {
-        Some(page) => page(&error),
-        None if is_grpc => tonic::Status::from(error).into_http(),
-        None => error.into_response(),
-    };
-    let way = tokio::select! {
-        biased;
-        way = timeout(HOLD, forwarder.find_way(&listed, had_hop)) => {
-            way.unwrap_or(Way::Refuse(Code::NoQuorum, ClusterError::NoQuorum))
+    let deadline = Instant::now() + HOLD;
+    if is_grpc(&request) || had_hop(&request) || !Replay::can_hold(&request) {
+        return forwarder.deliver(request, next, deadline).await;
+    }
+    let replay = Replay::of(request);
+    loop {
+        let response = forwarder.deliver(replay.copy(), next.clone(), deadline).await;
+        let code = response.headers().get(sched_proto::header::CODE);
+        let was_not_taken =
+            code.is_some_and(|code| code == Code::NoLeader.as_str() || code == Code::NoQuorum.as_str());
+        if !was_not_taken
+            || Instant::now() + RESEND >= deadline
+            || forwarder.cluster.stopping().is_cancelled()
+        {
+            return response;
         }
-        () = stopping.cancelled() => Way::Refuse(Code::NoLeader, ClusterError::NoLeader),
-    };
-    match way {
-        Way::Here => next.run(request).await,
-        Way::Redirect(address) => {
-            let mut response = refuse(ApiError::new(Code::NoLeader, format!("the leader is {address}")));
-            response.headers_mut().extend(
-                HeaderValue::try_from(address).map(|to| (header::HeaderName::from_static(LEADER_HEADER), to)),
-            );
-            response
-        }
-        Way::Proxy(leader) => proxy(leader, request).await.unwrap_or_else(refuse),
-        Way::Refuse(code, error) => refuse(ApiError::new(code, error.to_string())),
+        sleep(RESEND).await;
     }
 }
 
@@ -92,13 +87,44 @@ impl Forwarder {
         Forwarder { cluster, links: Arc::default() }
     }
 
+    async fn deliver(&self, request: Request, next: Next, deadline: Instant) -> Response {
+        let (is_grpc, had_hop, stopping) = (is_grpc(&request), had_hop(&request), self.cluster.stopping());
+        let listed = if is_grpc { text(&request, ENDPOINTS_HEADER).to_owned() } else { String::new() };
+        let outage_page = console::outage_page(&request);
+        let refuse = |error: ApiError| match outage_page {
+            Some(page) => page(&error),
+            None if is_grpc => tonic::Status::from(error).into_http(),
+            None => error.into_response(),
+        };
+        let way = tokio::select! {
+            biased;
+            way = timeout_at(deadline, self.find_way(&listed, had_hop)) => {
+                way.unwrap_or_else(|_| Way::Refuse(self.cluster.why_no_route()))
+            }
+            () = stopping.cancelled() => Way::Refuse(ClusterError::NoLeader),
+        };
+        match way {
+            Way::Here => next.run(request).await,
+            Way::Redirect(address) => {
+                let mut response = refuse(ApiError::new(Code::NoLeader, format!("the leader is {address}")));
+                response.headers_mut().extend(
+                    HeaderValue::try_from(address)
+                        .map(|to| (header::HeaderName::from_static(LEADER_HEADER), to)),
+                );
+                response
+            }
+            Way::Proxy(leader) => proxy(leader, request).await.unwrap_or_else(refuse),
+            Way::Refuse(error) => refuse(error.into()),
+        }
+    }
+
     async fn find_way(&self, listed: &str, had_hop: bool) -> Way {
         loop {
             let route = self.cluster.route(Route::Unknown).await;
             let Route::To(leader) = route else { return Way::Here };
             let address = self.cluster.links().directory().address(leader).unwrap_or_default();
             if had_hop {
-                return Way::Refuse(Code::NoLeader, ClusterError::NoLeader);
+                return Way::Refuse(ClusterError::NoLeader);
             } else if !address.is_empty() && listed.split(',').any(|endpoint| endpoint.trim() == address) {
                 return Way::Redirect(address);
             }
@@ -106,7 +132,7 @@ impl Forwarder {
             let dial = async {
                 let connection = link.connect().await;
                 if connection.is_err() {
-                    tokio::time::sleep(REDIAL).await;
+                    sleep(REDIAL).await;
                 }
                 connection
             };
@@ -121,6 +147,14 @@ impl Forwarder {
         let new = || Link::new(self.cluster.links().directory().clone(), node, Handle::current());
         self.links.lock().entry(node).or_insert_with(new).clone()
     }
+}
+
+fn is_grpc(request: &Request) -> bool {
+    text(request, header::CONTENT_TYPE.as_str()).starts_with("application/grpc")
+}
+
+fn had_hop(request: &Request) -> bool {
+    request.headers().contains_key(FORWARDED_HEADER)
 }
 
 fn is_local(request: &Request) -> bool {
@@ -148,10 +182,8 @@ async fn proxy(
     let is_read = request.method() == Method::GET;
     match leader.try_send_request(request.map(tonic::body::Body::new)).await {
         Ok(response) => Ok(response.map(Body::new)),
-        Err(error) if is_read || error.message().is_some() => {
-            Err(ApiError::new(Code::NoLeader, ClusterError::NoLeader.to_string()))
-        }
-        Err(_) => Err(ApiError::new(Code::OutcomeUnknown, ClusterError::OutcomeUnknown.to_string())),
+        Err(error) if is_read || error.message().is_some() => Err(ClusterError::NoLeader.into()),
+        Err(_) => Err(ClusterError::OutcomeUnknown.into()),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod forward;
 mod peer_service;
+mod replay;
 mod serve;
 
 use std::path::Path;
@@ -13,7 +14,8 @@ use tokio::net::TcpListener;
 use crate::cluster::Cluster;
 use crate::folder::{NodeConfig, Tls};
 use crate::halt::{REPLACE, disk_failure, halt};
-use crate::{api, workers};
+use crate::service::Service;
+use crate::{alert, api, workers};
 
 /// Runs the node until `stop` resolves or the cluster removes it.
 pub async fn run(folder: &Path, stop: impl Future<Output = ()>) -> Result<()> {
@@ -37,8 +39,10 @@ pub async fn run(folder: &Path, stop: impl Future<Output = ()>) -> Result<()> {
         config.listen()
     );
 
+    let service = Service::new(cluster.clone());
+    tokio::spawn(alert::watch(service.clone()));
     let acceptor = tls.map(|tls| tls.acceptor);
-    let serving = tokio::spawn(serve::serve(listener, acceptor, router(&cluster), cluster.stopping()));
+    let serving = tokio::spawn(serve::serve(listener, acceptor, router(service), cluster.stopping()));
     tokio::select! {
         () = stop => tracing::info!("stopping"),
         () = cluster.removed() => tracing::info!("this node was removed from the cluster; its folder can be deleted"),
@@ -49,8 +53,9 @@ pub async fn run(folder: &Path, stop: impl Future<Output = ()>) -> Result<()> {
     cluster.close().await
 }
 
-fn router(cluster: &Cluster) -> Router {
-    api::router(cluster.clone(), cluster.history().clone())
+fn router(service: Service) -> Router {
+    let cluster = service.cluster().clone();
+    api::router(service)
         .route_service("/sched.v1.Workers/{*method}", workers::service(cluster.clone()))
         .route_service("/sched.peer.v1.Peers/{*method}", peer_service::service(cluster.clone()))
         .layer(axum::middleware::from_fn_with_state(

@@ -18,7 +18,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::cluster::Cluster;
 use crate::halt::{REPLACE, disk_failure, halt};
 use crate::peers::{MESSAGE_BYTES, Refusal};
-use crate::raft::{Snapshot, codec, snapshots};
+use crate::raft::{Snapshot, Types, codec, snapshots};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -73,11 +73,17 @@ impl Peers for Service {
 
     async fn request_vote(&self, request: Request<peer::VoteRequest>) -> Reply<peer::VoteReply> {
         let request = request.into_inner();
-        let ask = VoteRequest {
+        let ask = VoteRequest::<Types> {
             vote: codec::decode_vote(codec::required(request.vote)?),
             last_log_id: request.last.map(codec::decode_id),
             leadership_transfer_from: request.transfer_from.map(codec::decode_vote),
         };
+        // The candidate may be the only node left that remembers how far this one had got.
+        let candidate = ask.vote.leader_id.node_id;
+        self.0.meet(candidate).await;
+        if !self.0.may_vote_for(candidate, request.last.map_or(0, |last| last.index)) {
+            return Err(Status::unavailable("one of the two nodes has lost part of its log"));
+        }
         let raft = self.0.raft();
         let answer =
             if request.pre_vote { raft.pre_vote(ask).await } else { raft.vote(ask).await }.map_err(failed)?;

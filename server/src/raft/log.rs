@@ -48,6 +48,8 @@ struct Index {
     vote: Option<Vote>,
     purged: Option<LogId>,
     committed: Option<LogId>,
+    /// The last entry that is both committed and synced here.
+    kept: Option<LogId>,
     slots: BTreeMap<u64, Slot>,
     /// Slots from here on hold their entry.
     recent_from: u64,
@@ -114,6 +116,7 @@ impl LogStore {
             vote: disk.vote()?,
             purged: disk.purged()?,
             committed: mark.committed,
+            kept: mark.committed,
             ..Index::default()
         };
         let mut stale = index.purged.next_index()..index.purged.next_index();
@@ -223,6 +226,15 @@ impl RaftLogStorage<Types> for LogStore {
 }
 
 impl LogReader {
+    pub fn last_index(&self) -> u64 {
+        self.0.index.lock().last().index().unwrap_or(0)
+    }
+
+    /// An index that `last_index` never falls below again, not even after a power cut.
+    pub fn kept_index(&self) -> u64 {
+        self.0.index.lock().kept.index().unwrap_or(0)
+    }
+
     /// The size of the entries from this index on.
     pub fn bytes_from(&self, first: u64) -> u64 {
         let index = self.0.index.lock();
@@ -358,6 +370,7 @@ impl Writer {
         index.evict(next.last);
         let is_synced = |id: &LogId| Some(*id) <= next.last && id.index < next.last.next_index();
         next.committed = index.committed.filter(is_synced).or(next.committed);
+        index.kept = next.committed;
         drop(index);
         self.synced = next;
         disk.set_mark(next)

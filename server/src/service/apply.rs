@@ -1,9 +1,8 @@
-//! Jobs as code: applying a job file, and exporting one.
+//! Applying a job file.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use sched_core::job::{Action, JobError, JobFile, JobSpec};
+use sched_core::job::{Action, JobFile};
 use sched_core::message::{Apply, Request};
 use sched_core::model::{Reply, Source};
 use sched_core::planner::{Change, review};
@@ -11,10 +10,10 @@ use sched_core::state::State;
 use sched_proto as proto;
 
 use super::diff::Diff;
-use super::jobs::jobs_after;
-use super::{Asked, Result, Session, page, present};
+
+use super::{Asked, Result, Session, page};
 use crate::auth::{Grant, Need};
-use crate::error::{ApiError, Code};
+use crate::error::ApiError;
 
 const CHANGES_DESCRIBED: u32 = 100;
 /// The changes that a line of the audit trail names.
@@ -92,39 +91,6 @@ impl Session {
         }
         Ok(applied(&self.change(asked, &namespace, summary, Request::Apply(apply)).await?, preview.changes))
     }
-
-    pub async fn export(&self, request: proto::ExportRequest) -> Result<proto::ExportReply> {
-        let state = self.read(Need::View).await?;
-        let (scope, grant) = (self.scope(&request.namespace)?, self.grant.clone());
-        self.compute(move || {
-            let selector = page::selector(&request.selector)?;
-            let jobs: Vec<JobSpec> = jobs_after(&state, &scope, None)
-                .filter(|job| selector.as_ref().is_none_or(|selector| selector.matches(&job.spec)))
-                .map(|job| JobSpec {
-                    paused: job.pause().map(|_| true),
-                    ..present::visible(&grant, &job.spec).into_owned()
-                })
-                .collect();
-            let used: BTreeSet<&Arc<str>> = jobs.iter().map(|job| &job.namespace).collect();
-            let wanted = |namespace| {
-                scope.covers(namespace) && (selector.is_none() || used.iter().any(|own| ***own == *namespace))
-            };
-            let redacted = !grant.may(Need::Operate);
-            let calendars = state.calendars().filter(|calendar| wanted(&calendar.namespace));
-            let channels = state.channels().filter(|channel| wanted(&channel.namespace));
-            let calendars = calendars.map(|calendar| (**calendar).clone()).collect();
-            let channels = channels
-                .map(|channel| if redacted { channel.redacted() } else { (**channel).clone() })
-                .collect();
-            let file = proto::Json::of(&JobFile { calendars, channels, jobs }.to_value());
-            if file.text.len() >= proto::ADMIN_MESSAGE_BYTES {
-                let message = "the jobs make more than 128 MiB; export them by namespace or by selector";
-                return Err(ApiError::new(Code::Limit, message));
-            }
-            Ok(proto::ExportReply { file: Some(file), redacted })
-        })
-        .await
-    }
 }
 
 pub(super) fn applied(reply: &Reply, changes: Vec<proto::Change>) -> proto::ApplyReply {
@@ -139,14 +105,6 @@ fn read_file(request: &proto::ApplyRequest) -> Result<JobFile> {
         _ => return Err(ApiError::invalid("give the job file as either `file` or `text`")),
     };
     JobFile::parse(text, "job file").map_err(|error| ApiError::invalid(error.to_string()))
-}
-
-/// The refusal of a job's definition.
-pub(super) fn faulty(spec: &JobSpec, error: &JobError) -> ApiError {
-    ApiError {
-        job: Some(spec.name.to_string()),
-        ..ApiError::invalid(format!("job {:?}: {error}", spec.name))
-    }
 }
 
 fn namespaces(file: &JobFile) -> BTreeSet<&str> {

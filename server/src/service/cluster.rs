@@ -10,8 +10,8 @@ use sched_proto as proto;
 
 use super::{Asked, Result, Session, Stream, present};
 use crate::auth::Need;
-use crate::cluster::NodeStatus;
-use crate::error::{ApiError, Code};
+
+use crate::error::ApiError;
 
 const RANGES_SHOWN: usize = 1000;
 /// The longest DNS name, with a port.
@@ -20,25 +20,14 @@ const ADDRESS_BYTES: usize = 260;
 impl Session {
     pub async fn get_cluster(&self, _: proto::Empty) -> Result<proto::ClusterStatus> {
         self.grant.require(Need::View)?;
-        let cluster = &self.service.cluster;
-        let status = cluster.status().await;
-        Ok(proto::ClusterStatus {
-            leader: status.leader,
-            nodes: status.nodes.into_iter().map(describe).collect(),
-            problems: status.problems,
-            cluster_id: status.cluster_id,
-            feature_level: status.feature_level,
-            answered_by: cluster.id(),
-            held_since: cluster.state().counters().held_since.map(present::time),
-        })
+        Ok(self.service.cluster.status().await)
     }
 
     /// Records a request that the log will not show, before it is carried out: afterwards this node may no longer
-    /// lead. Says whether the request is a retry.
-    async fn announce(&self, asked: Asked, summary: String) -> Result<bool> {
-        let is_retry = asked.remembered(&self.read(Need::Own).await?)?.is_some();
-        self.change(asked, "", summary, Request::Audit).await?;
-        Ok(is_retry)
+    /// lead.
+    async fn announce(&self, asked: Asked, summary: String) -> Result<()> {
+        self.read(Need::Own).await?;
+        self.change(asked, "", summary, Request::Audit).await.map(drop)
     }
 
     pub async fn add_node(&self, request: proto::AddNodeRequest) -> Result<proto::NewNode> {
@@ -51,17 +40,14 @@ impl Session {
             format!("asked to add a node at {:?}", request.address),
         )
         .await?;
-        let node = self.service.cluster.add(&request.address).await?;
-        Ok(proto::NewNode { id: node.id, files: node.files.into_iter().collect() })
+        Ok(self.service.cluster.add(&request.address).await?)
     }
 
     pub async fn remove_node(&self, request: proto::RemoveNodeRequest) -> Result<proto::ClusterStatus> {
         let summary = format!("asked to remove node {}", request.id);
-        let is_retry = self.announce(self.ask("remove node", &request), summary).await?;
-        match self.service.cluster.remove(request.id).await.map_err(ApiError::from) {
-            Err(error) if !(is_retry && error.code == Code::NotFound) => Err(error),
-            _ => self.get_cluster(proto::Empty {}).await,
-        }
+        self.announce(self.ask("remove node", &request), summary).await?;
+        self.service.cluster.remove(request.id).await?;
+        self.get_cluster(proto::Empty {}).await
     }
 
     pub async fn transfer_leader(
@@ -142,24 +128,5 @@ impl Session {
             Ok(proto::InstantReport { jobs: (shown.len() + ranges.count()) as u32, ranges: shown, dry_run })
         })
         .await
-    }
-}
-
-fn describe(NodeStatus { id, address, role, details }: NodeStatus) -> proto::Node {
-    let node = proto::Node { id, address, role: role.as_str().into(), ..proto::Node::default() };
-    let Some(details) = details else { return node };
-    let has_digest = !details.digest.is_empty();
-    proto::Node {
-        version: Some(details.version),
-        applied_index: Some(details.applied_index),
-        lag: Some(details.lag),
-        digest: has_digest.then_some(details.digest),
-        digest_index: has_digest.then_some(details.digest_index),
-        clock_offset_ms: Some(details.clock_offset_ms),
-        disk_used_bytes: Some(details.disk_used_bytes),
-        disk_free_bytes: Some(details.disk_free_bytes),
-        term: Some(details.term),
-        snapshots_installed: Some(details.snapshots_installed),
-        ..node
     }
 }

@@ -11,6 +11,7 @@ mod backfill;
 mod cluster;
 mod diff;
 mod explain;
+mod export;
 mod jobs;
 mod ledger;
 mod logs;
@@ -58,13 +59,12 @@ const REQUEST_ID_BYTES: usize = 200;
 #[derive(Clone)]
 pub struct Service {
     cluster: Cluster,
-    history: History,
     queries: Arc<Semaphore>,
 }
 
 impl Service {
-    pub fn new(cluster: Cluster, history: History) -> Service {
-        Service { cluster, history, queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)) }
+    pub fn new(cluster: Cluster) -> Service {
+        Service { cluster, queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)) }
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -72,7 +72,7 @@ impl Service {
     }
 
     pub fn history(&self) -> &History {
-        &self.history
+        self.cluster.history()
     }
 
     /// Checks a token's secret.
@@ -194,7 +194,7 @@ impl Session {
         &self,
         work: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let history = self.service.history.clone();
+        let history = self.service.history().clone();
         let deadline = tokio::time::Instant::now() + REFILL_PATIENCE;
         while !history.gaps().is_empty() && tokio::time::Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -202,9 +202,7 @@ impl Session {
         self.compute(move || {
             let view = history.view()?;
             if !view.is_complete() {
-                let message =
-                    "this node is still fetching part of its history from its peers; try again shortly";
-                return Err(ApiError::new(Code::HistoryIncomplete, message));
+                return Err(ClusterError::HistoryIncomplete.into());
             }
             work(&view)
         })
@@ -259,19 +257,5 @@ pub struct Scope(Vec<Arc<str>>);
 impl Scope {
     pub fn covers(&self, namespace: &str) -> bool {
         self.0.is_empty() || self.0.iter().any(|own| **own == *namespace)
-    }
-}
-
-impl From<ClusterError> for ApiError {
-    fn from(error: ClusterError) -> ApiError {
-        let code = match error {
-            ClusterError::Refused(refusal) => return refusal.into(),
-            ClusterError::NoLeader => Code::NoLeader,
-            ClusterError::NoQuorum => Code::NoQuorum,
-            ClusterError::Busy => Code::Busy,
-            ClusterError::OutcomeUnknown => Code::OutcomeUnknown,
-            ClusterError::Failed(_) => Code::Internal,
-        };
-        ApiError::new(code, error.to_string())
     }
 }

@@ -6,14 +6,14 @@
 
 use prost::Message;
 use sched_core::event::Setting;
-use sched_core::message::{Call, Request};
+
 use sched_core::state::State;
 use sched_core::time::{Span, WallTime};
 use sched_core::wire::Text;
 use sched_proto as proto;
 use sha2::{Digest, Sha256};
 
-use super::{Result, Service, Session, accepted, present};
+use super::{Result, Service, Session, present};
 use crate::auth::{Grant, Need};
 use crate::error::{ApiError, Code};
 
@@ -89,7 +89,7 @@ impl Session {
         let (state, grant, now) = (self.read(Need::View).await?, self.grant.clone(), self.now());
         let (secret, mut write) = self.compute(move || Ok(kind.issue(&state, &grant, now))).await?;
         write.extend(spent.iter().map(|setting| Setting { key: setting.key.clone(), value: None }));
-        self.service.set(spent, write).await?;
+        self.service.cluster.set(spent, write).await?;
         Ok(secret)
     }
 }
@@ -121,13 +121,6 @@ impl Service {
     }
 
     pub async fn sign_out(&self, secret: &str) -> Result<()> {
-        self.set(Vec::new(), vec![Setting { key: BROWSER.key(secret), value: None }]).await
-    }
-
-    /// Writes the server's own bookkeeping, if each expected setting is as given. The audit trail leaves it out.
-    pub async fn set(&self, expect: Vec<Setting>, write: Vec<Setting>) -> Result<()> {
-        let request = Request::Set { expect, write };
-        let call = Call { key: None, fingerprint: 0, by: Text::default(), audit: None, request };
-        accepted(self.cluster.call(call).await?).map(drop)
+        Ok(self.cluster.set(Vec::new(), vec![Setting { key: BROWSER.key(secret), value: None }]).await?)
     }
 }

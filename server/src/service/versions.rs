@@ -6,7 +6,7 @@ use sched_core::model::Job;
 use sched_core::planner::find_job;
 use sched_proto as proto;
 
-use super::apply::{Prepared, applied, faulty};
+use super::apply::{Prepared, applied};
 use super::{Result, Session, diff, present};
 use crate::auth::Need;
 use crate::error::ApiError;
@@ -54,7 +54,10 @@ impl Session {
                 version => version.unwrap_or(job.version - 1),
             };
             let spec = spec_of(view, job, version)?;
-            spec.validate().map_err(|error| faulty(&spec, &error))?;
+            spec.validate().map_err(|error| ApiError {
+                job: Some(spec.name.to_string()),
+                ..ApiError::invalid(format!("job {:?}: {error}", spec.name))
+            })?;
             let apply = Apply {
                 file: JobFile { jobs: vec![spec], ..JobFile::default() },
                 source: job.source,

@@ -44,7 +44,7 @@ impl Session {
     }
 
     pub async fn resume_workers(&self, request: proto::WorkerTarget) -> Result<proto::Changed> {
-        self.set_drained("undrained", request, false).await
+        self.set_drained("resumed", request, false).await
     }
 
     async fn set_drained(
@@ -54,7 +54,8 @@ impl Session {
         drained: bool,
     ) -> Result<proto::Changed> {
         let state = self.read(Need::Operate).await?;
-        let (scope, asked) = (self.scope(&request.namespace)?, self.ask(verb, &request));
+        let (scope, asked) =
+            (self.scope(&request.namespace)?, self.ask(&format!("{verb} workers"), &request));
         if let Some(reply) = asked.remembered(&state)? {
             return Ok(present::changed(&reply));
         }

@@ -15,7 +15,7 @@ use sched_proto::{
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::harness::{Cluster, Witness, until};
+use crate::harness::{Cluster, Witness, schedd, until};
 
 #[derive(Clone)]
 struct Received {
@@ -279,4 +279,39 @@ jobs: []";
         let error = test(name).await.unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hidden-token"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_nodes_own_loopback_gets_no_alerts_unless_its_config_allows_them() {
+    let receiver = Receiver::start().await;
+    let mut cluster = Cluster::found(["init"], 1, &[]);
+    cluster.set(1, "alerts_to_loopback", false);
+    cluster.start_all().await;
+    let port = receiver.origin.rsplit_once(':').unwrap().1;
+    for destination in [
+        format!("webhook: {{url: 'http://127.0.0.1:{port}/a'}}"),
+        format!("slack: {{url: 'http://localhost:{port}/a'}}"),
+        format!("email: {{smtp: 'smtp://127.0.0.1:{port}', from: a@example.com, to: [b@example.com]}}"),
+    ] {
+        cluster.apply(&format!("channels: [{{name: inside, {destination}}}]\njobs: []")).await;
+        let test = TestAlertRequest { channel: "inside".into(), ..Default::default() };
+        let refusal = cluster.admin().test_alert(test).await.unwrap_err().to_string();
+        assert!(refusal.contains("alerts_to_loopback = true"), "{refusal}");
+    }
+    assert!(receiver.posts.lock().is_empty());
+
+    // Founding a cluster opens no connection.
+    let founded = cluster.dir.path().join("beyond");
+    assert!(
+        schedd()
+            .arg("init")
+            .arg(&founded)
+            .args(["--node", "sched-1:7400"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let config = std::fs::read_to_string(founded.join("node1/node.toml")).unwrap();
+    assert!(config.contains("alerts_to_loopback = false"));
 }

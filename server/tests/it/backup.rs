@@ -8,14 +8,6 @@ use sched_proto::{Empty, ListRunsRequest, ReleaseRequest};
 
 use crate::harness::{Cluster, Witness, complaint, free_address, schedd, until};
 
-async fn backup(cluster: &Cluster) -> Vec<u8> {
-    let (mut pieces, mut file) = (cluster.admin().backup(Empty {}).await.unwrap(), Vec::new());
-    while let Some(piece) = pieces.message().await.unwrap() {
-        file.extend(piece.data);
-    }
-    file
-}
-
 #[tokio::test]
 async fn a_restored_cluster_has_the_history_holds_its_fire_and_then_goes_on_with_higher_fences() {
     let old = Cluster::of(3).await;
@@ -25,7 +17,7 @@ async fn a_restored_cluster_has_the_history_holds_its_fire_and_then_goes_on_with
         async || Some(old.admin().list_runs(succeeded()).await.unwrap().runs).filter(|runs| runs.len() > 3);
     let history = until("some runs have ended", has_runs).await;
     let file = old.dir.path().join("backup");
-    fs::write(&file, backup(&old).await).unwrap();
+    fs::write(&file, old.backup().await).unwrap();
     before.sees_firing().await;
 
     let mut new = Cluster::found([OsStr::new("restore"), file.as_os_str()], 3, &[]);
@@ -70,7 +62,7 @@ async fn a_restored_cluster_has_the_history_holds_its_fire_and_then_goes_on_with
 #[tokio::test]
 async fn a_damaged_backup_is_refused_before_anything_is_written() {
     let cluster = Cluster::of(1).await;
-    let whole = backup(&cluster).await;
+    let whole = cluster.backup().await;
     let mut flipped = whole.clone();
     flipped[whole.len() / 2] ^= 1;
     let (file, dir) = (cluster.dir.path().join("backup"), cluster.dir.path().join("restored"));

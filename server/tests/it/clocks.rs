@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use sched_proto::{ClusterStatus, ResetTimeRequest};
+use sched_proto::admin_client::AdminClient;
+use sched_proto::{ClusterStatus, Empty, ResetTimeRequest};
 
-use crate::harness::{Cluster, Witness, until};
+use crate::harness::{Cluster, Witness, bearing, until};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -96,4 +97,23 @@ async fn reset_time_brings_back_a_cluster_whose_clocks_were_all_ahead() {
         witness.starts().iter().any(|start| is_on_time(start.instant_ms)).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn clocks_that_all_disagree_at_the_start_are_named_as_the_cause() {
+    let mut cluster = Cluster::found(["init"], 3, &[]);
+    for id in cluster.ids() {
+        set_clock(&cluster, id, id as i64 * DAY_MS);
+        cluster.start(id);
+    }
+    for id in cluster.ids() {
+        let ask = async || {
+            let call = bearing(&cluster.config("admin").token, Empty {});
+            let refusal = AdminClient::new(cluster.channel(id)).get_caller(call).await.unwrap_err();
+            refusal.message().contains("no majority of the nodes' clocks agree").then_some(())
+        };
+        until("the refusal names the clocks", ask).await;
+    }
+    cluster.ids().into_iter().for_each(|id| set_clock(&cluster, id, 0));
+    Witness::steady(&cluster).await;
 }

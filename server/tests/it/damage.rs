@@ -2,8 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
-use crate::harness::{Cluster, Witness, complaint, free_address, schedd, until};
+use sched_proto::admin_client::AdminClient;
+use sched_proto::{ClusterStatus, Empty, GetJobRequest};
+
+use crate::harness::{Cluster, Witness, bearing, complaint, free_address, schedd, until};
 
 #[tokio::test]
 async fn a_flipped_bit_in_a_snapshot_or_the_log_stops_that_node_alone() {
@@ -46,19 +50,75 @@ async fn a_disk_that_takes_no_more_stops_that_node_until_it_does() {
 }
 
 #[tokio::test]
-async fn lost_history_is_fetched_again() {
+async fn lost_history_is_fetched_again_and_until_then_no_list_has_a_hole() {
     let mut cluster = Cluster::found(["init"], 3, &[]);
     cluster.set_all("snapshot_bytes", 2048);
     cluster.start_all().await;
     let witness = Witness::steady(&cluster).await;
     until("there is some history", async || (witness.starts().len() > 20).then_some(())).await;
-    cluster.kill(3).await;
+    let snapshot = cluster.folder(3).join("data/snapshot");
+    let before = fs::read(&snapshot).unwrap();
+    until("a snapshot covers it", async || (fs::read(&snapshot).unwrap() != before).then_some(())).await;
+    for id in cluster.ids() {
+        cluster.kill(id).await;
+    }
     fs::remove_dir_all(cluster.folder(3).join("data/history")).unwrap();
     cluster.start(3);
+    let code = async || cluster.ask_for_runs(3).await.unwrap_err().metadata().get("sched-code").cloned();
+    assert_eq!(until("the node answers", code).await, "history_incomplete");
+
+    [1, 2].into_iter().for_each(|id| cluster.start(id));
     until("the first run is back", async || {
         cluster.runs_on(3).await?.first().filter(|run| run.id == 1).map(drop)
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_node_put_back_to_an_older_disk_does_not_help_to_elect_a_leader_that_lacks_what_it_acknowledged() {
+    let mut cluster = Cluster::of(3).await;
+    cluster.stop(2).await;
+    let (data, image) = (cluster.folder(2).join("data"), cluster.dir.path().join("image"));
+    assert!(Command::new("cp").arg("-R").arg(&data).arg(&image).status().unwrap().success());
+    cluster.start(2);
+    cluster.settled().await;
+
+    // Nodes 1 and 2 alone acknowledge a job. Node 3 then comes back able to dial node 2, and be dialled by neither.
+    cluster.stop(3).await;
+    cluster.apply("jobs: [{name: precious, handler: note}]").await;
+    for index in 0..5 {
+        cluster.apply(&format!("jobs: [{{name: later-{index}, handler: note}}]")).await;
+    }
+    cluster.kill(1).await;
+    cluster.set(2, "dial", toml::Table::from_iter([("3".to_owned(), free_address().into())]));
+    cluster.stop(2).await;
+    cluster.start(2);
+    cluster.start(3);
+    let status_on = async |cluster: &Cluster, id| {
+        let call = bearing(&cluster.config("admin").token, Empty {});
+        AdminClient::new(cluster.channel(id)).get_cluster(call).await.ok().map(tonic::Response::into_inner)
+    };
+    let has_heard = |status: &ClusterStatus| status.nodes[1].applied_index.is_some();
+    until("node 3 has heard from node 2", async || status_on(&cluster, 3).await.filter(has_heard)).await;
+
+    cluster.kill(2).await;
+    fs::remove_dir_all(&data).unwrap();
+    fs::rename(&image, &data).unwrap();
+    cluster.set(2, "dial", toml::Table::new());
+    cluster.start(2);
+    let says_so = |status: &ClusterStatus| status.problems.iter().any(|it| it.contains("older data"));
+    until("status says so", async || status_on(&cluster, 3).await.filter(says_so)).await;
+    // Each try waits three seconds for a leader, which is time for several elections.
+    for _ in 0..2 {
+        let call = bearing(&cluster.config("admin").token, Empty {});
+        let refusal = AdminClient::new(cluster.channel(3)).get_caller(call).await.unwrap_err();
+        assert_eq!(refusal.metadata().get("sched-code").unwrap(), "no_quorum");
+    }
+
+    cluster.start(1);
+    until("node 2 has caught up", async || cluster.log(2).contains("votes again").then_some(())).await;
+    cluster.kill(1).await;
+    cluster.admin().get_job(GetJobRequest { name: "precious".into(), ..Default::default() }).await.unwrap();
 }
 
 #[tokio::test]

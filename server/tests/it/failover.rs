@@ -1,10 +1,12 @@
 //! Nodes die, freeze and restart, and every instant still runs once.
 
+use std::time::{Duration, Instant};
+
 use rustix::process::Signal;
 use sched_client::{Admin, Config};
-use sched_proto::{ApplyRequest, JobTarget, ListJobsRequest, TransferLeaderRequest};
+use sched_proto::{ApplyRequest, JobTarget, ListJobsRequest, ListRunsRequest, TransferLeaderRequest};
 
-use crate::harness::{Cluster, Witness, until};
+use crate::harness::{Cluster, Witness, http, until};
 
 #[tokio::test]
 async fn killing_the_leader_again_and_again_and_then_every_node_loses_and_doubles_nothing() {
@@ -142,4 +144,41 @@ async fn a_worker_that_knows_only_a_follower_works_through_it_across_a_failover(
     cluster.kill(victim).await;
     witness.sees_firing().await;
     witness.saw_each_once(200, 2).await;
+}
+
+#[tokio::test]
+async fn http_calls_ride_through_hand_overs_and_act_once() {
+    let cluster = Cluster::of(3).await;
+    cluster.apply("jobs: [{name: a, handler: none, overlap: allow, max_runs: 1000}]").await;
+    let (client, token) = (http(None), cluster.config("admin").token);
+    let call = async |node: u64| {
+        let url = format!("http://{}/api/v1/jobs/a/trigger", cluster.address(node));
+        for _ in 0..100 {
+            let request =
+                client.post(&url).bearer_auth(&token).header("idempotency-key", rand::random::<u64>());
+            let request = request.json(&serde_json::json!({"params": {"node": node}}));
+            until("the call has an outcome", async || {
+                let began = Instant::now();
+                let status = request.try_clone().unwrap().send().await.unwrap().status().as_u16();
+                // Only a machine too busy to hand over within the three seconds of waiting may turn a call away.
+                let has_waited = began.elapsed() > Duration::from_millis(2900);
+                assert!(status == 200 || status == 504 || (status == 503 && has_waited), "{status}");
+                (status == 200).then_some(())
+            })
+            .await;
+        }
+    };
+    let hand_over = async {
+        loop {
+            let _ = cluster.admin().transfer_leader(TransferLeaderRequest { to: None }).await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        _ = futures_util::future::join_all([1, 2, 3, 1, 2, 3].map(&call)) => {}
+        () = hand_over => {}
+    }
+    let runs =
+        cluster.admin().list_runs(ListRunsRequest { limit: 1000, ..Default::default() }).await.unwrap().runs;
+    assert_eq!(runs.iter().filter(|run| run.params.is_some()).count(), 600);
 }

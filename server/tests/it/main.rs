@@ -14,3 +14,5 @@ mod failover;
 mod membership;
 mod port;
 mod streams;
+#[cfg(feature = "faults")]
+mod upgrade;

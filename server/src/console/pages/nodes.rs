@@ -32,6 +32,7 @@ fn card(reader: &Reader, node: &Node) -> Markup {
         dl.pad.listing {
             (fact(reader.t("Address", "地址"), html! { span.mono { (node.address) } }))
             (fact(reader.t("Version", "版本"), known(node.version.clone())))
+            (fact(reader.t("Feature level", "特性级别"), known(node.feature_level.map(|level| level.to_string()))))
             (fact(reader.t("Term", "任期"), known(node.term.map(number))))
             (fact(reader.t("Entries applied", "已应用的日志"), known(node.applied_index.map(number))))
             (fact(reader.t("Entries behind", "落后的日志"), known(node.lag.map(number))))

@@ -190,7 +190,7 @@ fn log_line(reader: &Reader, piece: &LogPiece) -> serde_json::Value {
     let heading: Vec<String> = step.into_iter().chain([shard, attempt, piece.worker.clone()]).collect();
     json!({
         "fence": piece.fence,
-        "end": piece.offset + piece.data.len() as u64,
+        "end": piece.offset.saturating_add(piece.data.len() as u64),
         "heading": heading.join(" · "),
         "cut": (piece.cut_bytes > 0).then(|| reader.say("{} left out", "省略了 {}", bytes(piece.cut_bytes))),
         "text": String::from_utf8_lossy(&piece.data),

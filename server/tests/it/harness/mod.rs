@@ -153,9 +153,13 @@ impl Cluster {
     }
 
     pub fn start(&mut self, id: u64) {
+        self.start_as(id, schedd());
+    }
+
+    /// Starts a node with a `schedd` command that has no arguments yet.
+    pub fn start_as(&mut self, id: u64, mut command: Command) {
         let log =
             File::options().create(true).append(true).open(self.dir.path().join(format!("node{id}.log")));
-        let mut command = schedd();
         command.args(["run", "--until-stdin-closes"]).arg(self.folder(id));
         command.env("SCHED_FAULT_CLOCK_FILE", self.folder(id).join("clock"));
         let child = command.stdin(Stdio::piped()).stderr(log.unwrap()).spawn().unwrap();
@@ -224,12 +228,24 @@ impl Cluster {
 
     /// The runs in one node's own history, oldest first, if it can say.
     pub async fn runs_on(&self, id: u64) -> Option<Vec<sched_proto::Run>> {
+        self.ask_for_runs(id).await.ok()
+    }
+
+    pub async fn ask_for_runs(&self, id: u64) -> tonic::Result<Vec<sched_proto::Run>> {
         let request = sched_proto::ListRunsRequest { limit: 10_000, ..Default::default() };
         let mut request = bearing(&self.config("admin").token, request);
         request.metadata_mut().insert(sched_proto::header::LOCAL, "true".parse().unwrap());
-        let mut runs = AdminClient::new(self.channel(id)).list_runs(request).await.ok()?.into_inner().runs;
+        let mut runs = AdminClient::new(self.channel(id)).list_runs(request).await?.into_inner().runs;
         runs.sort_by_key(|run| run.id);
-        Some(runs)
+        Ok(runs)
+    }
+
+    pub async fn backup(&self) -> Vec<u8> {
+        let (mut pieces, mut file) = (self.admin().backup(Empty {}).await.unwrap(), Vec::new());
+        while let Some(piece) = pieces.message().await.unwrap() {
+            file.extend(piece.data);
+        }
+        file
     }
 
     pub async fn apply(&self, text: &str) {
