@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::job::calendar::Calendar;
 use crate::job::channel::Channel;
@@ -61,24 +61,40 @@ impl JobSpec {
     }
 }
 
+/// Each job is made brief only as it is written, since a tree of all of them takes many times their text.
+#[derive(Serialize)]
+struct Brief<'a> {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    calendars: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    channels: Vec<Value>,
+    #[serde(serialize_with = "each_briefly")]
+    jobs: &'a [JobSpec],
+}
+
+fn each_briefly<S: serde::Serializer>(jobs: &[JobSpec], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(jobs.iter().map(JobSpec::to_value))
+}
+
 impl JobFile {
     /// The file as a person would write it, without defaults. Reading that gives this file back.
+    pub fn brief(&self) -> impl Serialize {
+        Brief {
+            calendars: self.calendars.iter().map(briefly).collect(),
+            channels: self.channels.iter().map(briefly).collect(),
+            jobs: &self.jobs,
+        }
+    }
+
     pub fn to_value(&self) -> Value {
-        let mut sections = Map::new();
-        if !self.calendars.is_empty() {
-            sections.insert("calendars".into(), self.calendars.iter().map(briefly).collect());
-        }
-        if !self.channels.is_empty() {
-            sections.insert("channels".into(), self.channels.iter().map(briefly).collect());
-        }
-        sections.insert("jobs".into(), self.jobs.iter().map(JobSpec::to_value).collect());
-        Value::Object(sections)
+        value_of(self.brief())
     }
 
     pub fn to_json(&self) -> String {
         // JSON lets these stand bare, but a terminal may obey them, and the YAML parser that reads JSON refuses them.
         let mut json = String::new();
-        for character in format!("{:#}\n", self.to_value()).chars() {
+        let plain = serde_json::to_string_pretty(&self.brief()).expect("JSON can hold any job");
+        for character in plain.chars().chain(['\n']) {
             match character {
                 '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
                     json += &format!("\\u{:04x}", u32::from(character))
@@ -93,7 +109,7 @@ impl JobFile {
         // Folded lines would make commands hard to read and to search for.
         let options =
             serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, compact_list_indent: false };
-        serde_saphyr::to_string_with_options(&self.to_value(), options).expect("YAML can hold any JSON value")
+        serde_saphyr::to_string_with_options(&self.brief(), options).expect("YAML can hold any JSON value")
     }
 }
 
