@@ -1,5 +1,4 @@
-# Sharded jobs that fire every few seconds. Start them with:
-#   cargo run --release -- dev --nodes 3 examples/jobs.yaml
+# Sharded jobs that fire every few seconds. `schedd dev --sample` applies them.
 jobs:
   - name: file-backup
     description: Four shards, one for each type of file

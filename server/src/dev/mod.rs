@@ -30,6 +30,9 @@ const DEFAULT_PORT: u16 = 7400;
 const START_WAIT: Duration = Duration::from_secs(60);
 /// How long running jobs may go on after Ctrl-C.
 const DRAIN_GRACE: Duration = Duration::from_secs(3);
+const NO_JOBS_YET: &str = "\
+There are no jobs yet. Start again with --sample, or make one from another terminal:
+  echo 'jobs: [{name: hello, every: 5s, command: echo hello}]' | schedctl apply -f -";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,13 +45,16 @@ pub struct Options {
     /// The first node's port, which the others' follow [default: 7400, or as in DIR]
     #[arg(long, value_name = "P", value_parser = clap::value_parser!(u16).range(1..=65_000))]
     port: Option<u16>,
+    /// Apply a few sharded jobs that fire every few seconds
+    #[arg(long)]
+    sample: bool,
     /// Job files to apply
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 }
 
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<()> {
-    let file = load(&options.files)?;
+    let file = load(&options)?;
     let config = found(&options)?;
     let mut nodes = Vec::new();
     for folder in (1..=config.endpoints.len()).map(|id| options.dir.join(format!("node{id}"))) {
@@ -91,9 +97,12 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<()>
     Ok(())
 }
 
-fn load(paths: &[PathBuf]) -> Result<JobFile> {
+fn load(options: &Options) -> Result<JobFile> {
     let mut loader = Loader::default();
-    for path in paths {
+    if options.sample {
+        loader.add(include_str!("sample.yaml"), "the sample")?;
+    }
+    for path in &options.files {
         let mut text = String::new();
         std::fs::File::open(path)
             .and_then(|file| file.take(JOB_FILE_BYTES as u64 + 1).read_to_string(&mut text))
@@ -132,7 +141,9 @@ fn found(options: &Options) -> Result<Config> {
 async fn start(admin: &Admin, config: &Config, file: &JobFile, dir: &Path) -> Result<()> {
     let text = file.to_value().to_string();
     if file.jobs.is_empty() && file.calendars.is_empty() && file.channels.is_empty() {
-        admin.get_caller(Default::default()).await?;
+        if admin.get_overview(Default::default()).await?.jobs == 0 {
+            say(NO_JOBS_YET);
+        }
     } else {
         let applied =
             admin.apply(ApplyRequest { file: Some(Json { text }), ..ApplyRequest::default() }).await?;
