@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use jiff::Timestamp;
+use jiff::{Timestamp, ToSpan, civil};
 use sched_client::proto::{Json, Time};
 use sched_core::job::{Selector, Zone, parse_end_time, parse_time};
 use sched_core::time::{Span, WallTime};
@@ -31,23 +31,40 @@ pub fn now() -> WallTime {
     Timestamp::now().into()
 }
 
-/// Reads `now`, a length of time that means so long ago, or a date and time, by default in `zone`.
+/// Reads `now`, a length of time that means so long ago, a time of day that means the latest such, or a date and
+/// time, by default in `zone`.
 pub fn moment(flag: &str, text: &str, zone: &Zone) -> Result<Time> {
-    read_moment(flag, text, || parse_time(text, zone))
+    read_moment(flag, text, zone, parse_time)
 }
 
 /// As [`moment`], but a date alone means the end of that day.
 pub fn last_moment(flag: &str, text: &str, zone: &Zone) -> Result<Time> {
-    read_moment(flag, text, || parse_end_time(text, zone))
+    read_moment(flag, text, zone, parse_end_time)
 }
 
-fn read_moment(flag: &str, text: &str, absolute: impl Fn() -> Result<WallTime, String>) -> Result<Time> {
+fn read_moment(
+    flag: &str,
+    text: &str,
+    zone: &Zone,
+    absolute: fn(&str, &Zone) -> Result<WallTime, String>,
+) -> Result<Time> {
     let time = match text.trim().trim_end_matches(" ago").parse::<Span>() {
         Ok(ago) => now() - ago,
         Err(_) if text.trim().eq_ignore_ascii_case("now") => now(),
-        Err(_) => absolute().map_err(|cause| anyhow!("{flag}: {cause}"))?,
+        Err(_) => dated(text.trim(), zone, Timestamp::now())
+            .and_then(|text| absolute(&text, zone))
+            .map_err(|cause| anyhow!("{flag}: {cause}"))?,
     };
     Ok(Time { unix_ms: time.0 })
+}
+
+/// Puts before a time of day the latest date on which it has come. Any other text stays as it is.
+fn dated(text: &str, zone: &Zone, now: Timestamp) -> Result<String, String> {
+    let time = ["%H:%M", "%H:%M:%S"].iter().find_map(|form| civil::Time::strptime(form, text).ok());
+    let Some(time) = time else { return Ok(text.into()) };
+    let now = zone.rules()?.to_datetime(now);
+    let date = if time <= now.time() { now.date() } else { now.date() - 1.day() };
+    Ok(format!("{date} {time}"))
 }
 
 /// A stretch of time, open at either end.
@@ -99,4 +116,11 @@ impl Params {
         }
         Ok((!object.is_empty()).then(|| Json::of(&object)))
     }
+}
+
+#[test]
+fn a_time_of_day_is_the_latest_such_in_the_zone() {
+    let (tokyo, now) = ("Asia/Tokyo".parse().unwrap(), "2027-02-28T18:00:00Z".parse().unwrap());
+    let read = ["2:30", "03:00:01", "2027-01-01 02:30"].map(|text| dated(text, &tokyo, now).unwrap());
+    assert_eq!(read, ["2027-03-01 02:30:00", "2027-02-28 03:00:01", "2027-01-01 02:30"]);
 }

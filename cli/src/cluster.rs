@@ -149,7 +149,10 @@ async fn add(address: String, dir: &Path, session: &Session) -> Result<()> {
     }
     let (id, dir) = (node.id, dir.display().to_string());
     session.show(&json!({"id": id, "address": address, "dir": dir}), |_| {
-        format!("Node {id} has a place. Move {dir} to its host, and start it there with `schedd run {dir}`.")
+        format!(
+            "Node {id} has a place. Move {dir} to its host, and start it there with `schedd run {dir}`.\n\
+             Add \"{address}\" to `endpoints` in admin.toml and the other clients' files."
+        )
     })
 }
 

@@ -4,8 +4,8 @@ use anyhow::Result;
 use sched_client::proto::PublishRequest;
 
 use crate::arguments::Params;
-use crate::run;
 use crate::session::Session;
+use crate::{output, run};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,6 +24,7 @@ pub enum Command {
 }
 
 pub async fn run(Command::Publish { name, payload, key, wait }: Command, session: &Session) -> Result<()> {
+    let has_key = key.is_some();
     let request = PublishRequest {
         namespace: session.namespace()?,
         name,
@@ -31,10 +32,13 @@ pub async fn run(Command::Publish { name, payload, key, wait }: Command, session
         key: key.unwrap_or_default(),
     };
     let opened = session.changer()?.publish_event(request).await?;
-    if wait && (session.json() || !opened.runs.is_empty()) {
-        return run::await_all(&opened.runs, session).await;
+    let if_none =
+        "No run was opened: no job has this `on_event`, or each skipped it, as `schedctl run list` shows.";
+    run::report_opened(&opened, wait, if_none, session).await?;
+    if has_key && !opened.runs.is_empty() && !session.json() {
+        output::note(
+            "If the key had been published before, these are its earlier runs and nothing new was opened.",
+        );
     }
-    session.show(&opened, |opened| {
-        run::describe_opened(opened, "No job waits for this event, so no run was opened.")
-    })
+    Ok(())
 }

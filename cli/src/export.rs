@@ -24,9 +24,5 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     if reply.redacted {
         output::note("This token may not see secrets, so they are masked: do not apply this file.");
     }
-    if session.json() {
-        session.show(&file.to_value(), |_| String::new())
-    } else {
-        output::print(file.to_yaml())
-    }
+    output::print(session.output.job_file(&file))
 }

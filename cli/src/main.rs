@@ -16,6 +16,7 @@ mod event;
 mod exit;
 mod export;
 mod import;
+mod input;
 mod job;
 mod listing;
 mod output;

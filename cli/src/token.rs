@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use sched_client::Config;
 use sched_client::proto::{CreateTokenRequest, Empty, ListTokensRequest, RevokeTokenRequest, Token};
 use sched_core::time::Span;
 
@@ -42,9 +41,9 @@ pub struct Create {
     #[arg(long, value_delimiter = ',')]
     app: Vec<String>,
     /// How long it lasts, as in 90d; by default, for ever
-    #[arg(long, value_name = "TIME", value_parser = duration, alias = "expires-in")]
+    #[arg(long, value_name = "DURATION", value_parser = duration, alias = "expires-in")]
     expires: Option<Duration>,
-    /// Also write a file for SCHED_CONFIG, with the endpoints and the CA
+    /// Write it to a file for SCHED_CONFIG, with the endpoints and the CA, rather than show it
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
 }
@@ -82,22 +81,20 @@ async fn create(args: Create, session: &Session) -> Result<()> {
         expires_in_ms: args.expires.map(|life| Span::from(life).as_millis()),
     };
     let token = session.changer()?.create_token(request).await?;
-    session.show(&token, |token| token.token().into())?;
-    if let Some(mut file) = file {
-        let namespace = token.namespaces.first().filter(|_| token.namespaces.len() == 1).cloned();
-        file.write(
-            Config { token: token.token().into(), namespace, ..session.config()? }.to_toml().as_bytes(),
-        )?;
-        file.finish()?;
-    }
-    if !session.json() {
-        output::note(format!(
-            "Created the {} token {}. It cannot be shown again.",
-            token.role,
-            text::line(&token.name)
-        ));
-    }
-    Ok(())
+    let created = format!("Created the {} token {}", token.role, text::line(&token.name));
+    let Some((mut file, path)) = file.zip(args.save) else {
+        session.show(&token, |token| token.token().into())?;
+        if !session.json() {
+            output::note(format!("{created}. It cannot be shown again."));
+        }
+        return Ok(());
+    };
+    let mut config = session.config()?;
+    config.token = token.token().into();
+    config.namespace = token.namespaces.first().filter(|_| token.namespaces.len() == 1).cloned();
+    file.write(config.to_toml().as_bytes())?;
+    file.finish()?;
+    session.show(&token, |_| format!("{created}. Use it with SCHED_CONFIG={}", path.display()))
 }
 
 impl Row for Token {

@@ -43,7 +43,7 @@ pub struct Run {
     #[arg(long, default_value_t = 32)]
     slots: u32,
     /// How long it may be silent before its shards move
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration)]
     lease: Duration,
     /// A label for jobs' `requires` to match. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
@@ -61,7 +61,7 @@ pub struct Run {
     #[arg(long, value_name = "NAME")]
     user: Vec<String>,
     /// How long running attempts may go on after SIGTERM, before they are handed back
-    #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "25s", value_parser = duration)]
     drain_grace: Duration,
 }
 
@@ -129,7 +129,7 @@ fn describe(reply: &Changed, done: &str, already: &str) -> String {
 }
 
 impl Row for Worker {
-    const NONE: &str = "No workers. Start one with `schedctl worker run`.";
+    const NONE: &str = "No worker found. Start one with `schedctl worker run`.";
     const FIELDS: &str =
         "id namespace name app state slots busy joined_at lease_ms silent_ms handlers labels";
 
@@ -153,7 +153,7 @@ impl Row for Worker {
             ]
         };
         let header =
-            ["ID", "NAMESPACE", "NAME", "APP", "STATE", "BUSY", "JOINED", "LABELS", "DRAINED OF", "RUNS"];
+            ["ID", "NAMESPACE", "NAME", "APP", "STATE", "BUSY", "JOINED", "LABELS", "DRAINED OF", "HANDLERS"];
         Table::of(header, workers.iter().map(row))
     }
 }

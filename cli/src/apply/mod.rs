@@ -6,9 +6,11 @@
 mod changes;
 mod files;
 
+use std::borrow::Cow;
+
 use anyhow::{Result, anyhow};
 pub use changes::{describe, field_change};
-pub use files::{Files, read};
+pub use files::Files;
 use sched_client::AdminError;
 use sched_client::proto::{ApplyRequest, Json};
 use sched_core::job::{DEFAULT_NAME, JobFile, Loader};
@@ -41,7 +43,7 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
     let loaded = args.files.load()?;
     let request = ApplyRequest {
         file: Some(Json {
-            text: output::json(&in_namespace(&loaded.file, &session.namespace()?).to_value(), false)?,
+            text: serde_json::to_string(&in_namespace(&loaded.file, &session.namespace()?).brief())?,
         }),
         dry_run: args.dry_run,
         prune: args.prune,
@@ -71,16 +73,19 @@ pub fn check(files: &Files, session: &Session) -> Result<()> {
 }
 
 /// Moves whatever names no namespace of its own to the chosen one.
-fn in_namespace(file: &JobFile, chosen: &str) -> JobFile {
+fn in_namespace<'a>(file: &'a JobFile, chosen: &str) -> Cow<'a, JobFile> {
+    if chosen.is_empty() {
+        return Cow::Borrowed(file);
+    }
     let mut file = file.clone();
     let JobFile { jobs, calendars, channels } = &mut file;
     let namespaces = (jobs.iter_mut().map(|job| &mut job.namespace))
         .chain(calendars.iter_mut().map(|calendar| &mut calendar.namespace))
         .chain(channels.iter_mut().map(|channel| &mut channel.namespace));
-    for namespace in namespaces.filter(|namespace| !chosen.is_empty() && &***namespace == DEFAULT_NAME) {
+    for namespace in namespaces.filter(|namespace| &***namespace == DEFAULT_NAME) {
         *namespace = chosen.into();
     }
-    file
+    Cow::Owned(file)
 }
 
 /// Puts the file and line before a refusal that names a job.

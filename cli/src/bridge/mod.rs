@@ -48,13 +48,13 @@ pub struct Args {
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     slots: u32,
     /// How long the bridge may be silent before its attempts are lost
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
     lease: Duration,
     /// How long an executor may go without registering, or without owning up to a run
-    #[arg(long, value_name = "TIME", default_value = "90s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = duration)]
     executor_timeout: Duration,
     /// How long to wait for callbacks after SIGTERM, or after an executor has left
-    #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "25s", value_parser = duration)]
     drain_grace: Duration,
 }
 

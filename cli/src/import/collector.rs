@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use sched_core::job::{Alert, Channel, Email, JobFile, JobSpec, Misfire, check_name, parse_time};
 use sched_core::limits;
 use sched_core::schedule::Timetable;
@@ -94,12 +94,7 @@ impl<'a> Import<'a> {
     pub fn add(&mut self, origin: String, draft: Result<Draft, String>) -> Result<Option<Added>> {
         if let Ok(draft) = &draft {
             self.bytes += serde_json::to_vec(&draft.job)?.len();
-            let most = limits::JOB_FILE_BYTES;
-            ensure!(
-                self.bytes <= most,
-                "{origin}: the jobs fill more than {} MiB; import fewer at once",
-                most >> 20
-            );
+            check_size(self.bytes).with_context(|| origin.clone())?;
         }
         let (name, notes, added) = match draft.and_then(|draft| self.complete(draft)) {
             Ok(Draft { job, notes, .. }) => {
@@ -116,6 +111,10 @@ impl<'a> Import<'a> {
     /// An imported job and its notes, for what can be settled only once all are known.
     pub fn amend(&mut self, Added(job, entry): Added) -> (&mut JobSpec, &mut Vec<String>) {
         (&mut self.jobs[job], &mut self.report.entries[entry].notes)
+    }
+
+    pub fn jobs(&self) -> &[JobSpec] {
+        &self.jobs
     }
 
     pub fn finish(self) -> (JobFile, Report) {
@@ -210,4 +209,11 @@ impl<'a> Import<'a> {
                 .note(format!("an earlier job is also named {wanted}; if they are one job, remove this one"));
         }
     }
+}
+
+/// Refuses jobs whose text `apply` would not take.
+pub fn check_size(bytes: usize) -> Result<()> {
+    let most = limits::JOB_FILE_BYTES;
+    ensure!(bytes <= most, "the jobs fill more than {} MiB; import fewer at once", most >> 20);
+    Ok(())
 }

@@ -3,17 +3,17 @@
 //! A line is a comment, an assignment that holds for the lines after it, or a job. Jobs keep cron's behaviour:
 //! they overlap, never catch up, never start twice, and run on whatever becomes of the scheduler.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use sched_core::job::{Command, OnLeaseLoss, Overlap};
+use sched_core::job::{Command, DEFAULT_NAME, OnLeaseLoss, Overlap};
 use sched_core::limits;
 use sched_core::time::Span;
 
 use super::collector::{Draft, Import};
 use super::credentials::{holds_secret, is_secret_name};
 use super::expression::{Dialect, set_cron};
-use super::words::{fingerprint, literal, name_part};
+use super::words::{fingerprint, literal, name_part, shell_word};
 
 /// Assignments that speak to cron itself.
 const SETTINGS: [&str; 4] = ["CRON_TZ", "MAILTO", "MAILFROM", "RANDOM_DELAY"];
@@ -51,6 +51,19 @@ pub fn read(file: &str, text: &str, system: bool, import: &mut Import) -> Result
         import.add(format!("{file}:{number}"), draft)?;
     }
     Ok(())
+}
+
+/// Tells how to start the worker that these jobs need. Without a job's user, it would fail that job.
+pub fn name_the_worker(import: &mut Import) {
+    let Some(job) = import.jobs().first() else { return };
+    let users: BTreeSet<_> = import.jobs().iter().filter_map(|job| job.user.as_deref()).collect();
+    let who = if users.is_empty() { "the crontab's owner" } else { "root" };
+    let scope = [("--namespace", &*job.namespace), ("--app", &*job.app)]
+        .into_iter()
+        .filter(|(_, name)| *name != DEFAULT_NAME);
+    let flags = scope.chain(users.iter().map(|user| ("--user", user.as_str())));
+    let flags: String = flags.map(|(flag, value)| format!(" {flag} {}", shell_word(value))).collect();
+    import.notice(format!("Where cron ran, start `schedctl worker run{flags}` as {who}."));
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {
@@ -100,12 +113,14 @@ impl<'a> Entry<'a> {
     fn translate(&self, variables: &Variables, import: &Import) -> Result<Draft, String> {
         let (command, input) = split_input(self.command);
         let command = command.trim_end();
-        // The name depends on this line alone, so it survives edits to others, and two crontabs do not clash.
+        // The name survives edits to other lines. The app is part of it, since the same line is often in the
+        // crontabs of several machines, and the job of one would otherwise replace that of another.
         let identity = format!(
-            "{} {} {command} {}",
+            "{} {} {command} {}{}",
             self.schedule.to_lowercase(),
             self.user.unwrap_or_default(),
-            input.trim_end()
+            input.trim_end(),
+            import.options.app.as_ref().map(|app| format!("\n{app}")).unwrap_or_default()
         );
         let mut draft = import.draft(&format!("{}-{}", program(command), fingerprint(&identity)));
         set_cron(&mut draft, &self.schedule, Dialect::Unix);

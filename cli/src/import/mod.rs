@@ -18,10 +18,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use self::collector::Import;
+use self::collector::{Import, check_size};
 use self::options::Options;
 use crate::session::Session;
-use crate::{apply, output};
+use crate::{input, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -62,14 +62,14 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     let mut import = Import::new(&inputs.options, session.namespace.as_deref())?;
     let mut sources = Vec::new();
     for path in &inputs.files {
-        let name = if path == "-" { "<stdin>".into() } else { path.display().to_string() };
-        let text = apply::read(path, &name)?;
+        let (name, text) = input::read(path)?;
         ensure!(!text.contains('\0'), "{name} is not text; save it as UTF-8");
         sources.push((name, text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")));
     }
     match &command {
         Command::Crontab { system, .. } => {
-            sources.iter().try_for_each(|(name, text)| crontab::read(name, text, *system, &mut import))?
+            sources.iter().try_for_each(|(name, text)| crontab::read(name, text, *system, &mut import))?;
+            crontab::name_the_worker(&mut import);
         }
         Command::XxlJob { settings, .. } => xxl::read(&sources, settings, &mut import)?,
         Command::Elasticjob { .. } => {
@@ -77,7 +77,9 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
         }
     }
     let (file, report) = import.finish();
+    let text = session.output.job_file(&file);
+    check_size(text.len())?;
     output::note(report);
     ensure!(!file.jobs.is_empty(), "no job was imported; check that the files are of the kind named");
-    output::print(if session.json() { file.to_json() } else { file.to_yaml() })
+    output::print(text)
 }

@@ -11,7 +11,8 @@ use crate::output::{Consent, text};
 use crate::session::Session;
 use crate::{apply, run};
 
-const NAMES_SHOWN: usize = 20;
+const ITEMS_SHOWN: usize = 20;
+const NONE_SELECTED: &str = "No job has those labels.";
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -38,10 +39,10 @@ pub struct Trigger {
 pub struct Backfill {
     pub name: String,
     /// The first moment, in the job's zone unless it has an offset, or how long ago
-    #[arg(long, value_name = "TIME", alias = "since")]
+    #[arg(long, value_name = "TIME")]
     from: String,
     /// The last moment; a date alone includes that whole day
-    #[arg(long, value_name = "TIME", alias = "until", default_value = "now")]
+    #[arg(long, value_name = "TIME", default_value = "now")]
     to: String,
     /// Also run the instants that already ran, or that history cannot vouch for
     #[arg(long)]
@@ -81,7 +82,7 @@ impl Target {
         session.show(&reply, |reply| match (&self.name, reply.changed, reply.unchanged) {
             (Some(name), 0, _) => format!("{} was already {already}.", text::line(name)),
             (Some(name), ..) => format!("{done} {}.", text::line(name)),
-            (None, 0, 0) => "No job has those labels.".into(),
+            (None, 0, 0) => NONE_SELECTED.into(),
             (None, changed, 0) => format!("{done} {}.", text::count(changed, "job")),
             (None, changed, same) => {
                 format!("{done} {}; {same} already {already}.", text::count(changed, "job"))
@@ -109,12 +110,11 @@ pub async fn delete(Delete { target, consent }: Delete, session: &Session) -> Re
         ))?;
     } else if !consent.yes {
         let names = selected(&request, session).await?;
-        if !names.is_empty() {
-            ensure!(consent.will_ask(), "this would delete {names}; add --yes to go ahead");
-            consent.ask(&format!("Delete {names}, and cancel their open runs?"))?;
-        } else {
+        if names.is_empty() {
             return target.report(Changed::default(), "Deleted", "gone", session);
         }
+        ensure!(consent.will_ask(), "this would delete {names}; add --yes to go ahead");
+        consent.ask(&format!("Delete {names}, and cancel their open runs?"))?;
     }
     target.report(session.changer()?.delete_jobs(request).await?, "Deleted", "gone", session)
 }
@@ -138,8 +138,8 @@ async fn selected(target: &JobTarget, session: &Session) -> Result<String> {
         cursor = page.next_cursor;
     }
     Ok(match names.len() {
-        0..=NAMES_SHOWN => names.join(", "),
-        all => format!("{} and {} more", names[..NAMES_SHOWN].join(", "), all - NAMES_SHOWN),
+        0..=ITEMS_SHOWN => names.join(", "),
+        all => format!("{} and {} more", names[..ITEMS_SHOWN].join(", "), all - ITEMS_SHOWN),
     })
 }
 
@@ -149,8 +149,7 @@ pub async fn trigger(args: Trigger, session: &Session) -> Result<()> {
     let opened = session.changer()?.trigger_jobs(request).await?;
     match opened.runs[..] {
         [id] if args.wait && args.target.name.is_some() => run::await_one(id, 0, session).await,
-        _ if args.wait => run::await_all(&opened.runs, session).await,
-        _ => session.show(&opened, |opened| run::describe_opened(opened, "No job has those labels.")),
+        _ => run::report_opened(&opened, args.wait, NONE_SELECTED, session).await,
     }
 }
 
@@ -169,7 +168,7 @@ pub async fn backfill(job: &Job, args: Backfill, session: &Session) -> Result<()
 
 fn backfilled(reply: &BackfillReply, zone: &str) -> String {
     let mut lines: Vec<_> =
-        reply.instants.iter().take(NAMES_SHOWN).map(|time| text::in_zone(*time, zone)).collect();
+        reply.instants.iter().take(ITEMS_SHOWN).map(|time| text::in_zone(*time, zone)).collect();
     if reply.queued as usize > lines.len() {
         lines.push(format!("... and {} more", reply.queued as usize - lines.len()));
     }

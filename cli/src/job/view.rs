@@ -62,7 +62,7 @@ pub async fn list(args: List, session: &Session) -> Result<()> {
 }
 
 impl Row for Job {
-    const NONE: &str = "No jobs. Create some with `schedctl apply -f FILE`.";
+    const NONE: &str = "No job matches. Jobs are made with `schedctl apply -f FILE`.";
     const FIELDS: &str = "id namespace name app state schedule timezone next_fire_at version open_runs \
                           last_success_at failures labels description";
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use sched_client::proto::csv_cell;
+use sched_core::job::JobFile;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -9,10 +10,8 @@ use super::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    #[value(aliases = ["text", "yaml"])]
     Table,
     Json,
-    #[value(alias = "ndjson")]
     Jsonl,
     Csv,
 }
@@ -30,6 +29,11 @@ impl Format {
             rendered.push('\n');
         }
         Ok(rendered)
+    }
+
+    /// A job file has no rows: it is YAML for people, and JSON for programs.
+    pub fn job_file(self, file: &JobFile) -> String {
+        if self == Format::Table { file.to_yaml() } else { file.to_json() }
     }
 }
 

@@ -31,9 +31,9 @@ pub fn note(line: impl Display) {
     _ = writeln!(io::stderr(), "{line}");
 }
 
-/// Sends the log of a long-running command to standard error, filtered by `RUST_LOG`.
+/// Sends the log of a long-running command to standard error, filtered by `SCHED_LOG`.
 pub fn start_logging() {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
+    let filter = EnvFilter::try_from_env("SCHED_LOG").unwrap_or_else(|_| "info".into());
     let colour = tone::is_wanted(&io::stderr());
     tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -35,16 +35,17 @@ pub struct Args {
 
 pub async fn print(args: Args, patience: Duration, session: &Session) -> Result<()> {
     let run = session.admin()?.get_run(GetRunRequest { id: args.id, wait_ms: 0 }).await?;
-    let form = match () {
-        () if session.json() => Form::Json,
-        () if args.raw => Form::Raw,
-        () => Form::Lines,
+    let form = match (session.json(), args.raw) {
+        (true, _) => Form::Json,
+        (false, true) => Form::Raw,
+        (false, false) => Form::Lines,
     };
     let mut reader = Reader { form, shard: args.shard, ..Reader::beside(&run, false) };
     let admin = if args.follow { session.admin()?.with_patience(patience) } else { session.admin()?.clone() };
     reader.copy(&admin, args.follow).await?;
     if reader.attempts.is_empty() && !session.json() {
-        output::note(format!("Run {} ({}) has no output.", run.id, run.state));
+        let is_open = !args.follow && matches!(&*run.state, "waiting" | "running");
+        output::note(format!("Run {} has no output{}.", run.id, if is_open { " yet" } else { "" }));
     }
     Ok(())
 }

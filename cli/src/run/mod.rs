@@ -57,9 +57,9 @@ pub struct List {
     worker: Option<String>,
     #[command(flatten)]
     period: Period,
-    /// At most this many; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    limit: usize,
+    /// At most this many
+    #[arg(long, value_name = "N", default_value = "50")]
+    limit: NonZeroUsize,
     /// All of them, as for an export with -o jsonl or -o csv
     #[arg(long, conflicts_with = "limit")]
     all: bool,
@@ -118,11 +118,24 @@ async fn list(args: List, session: &Session) -> Result<()> {
         let page = session.admin()?.list_runs(ListRunsRequest { cursor, limit, ..request.clone() }).await?;
         Ok((page.runs, page.next_cursor))
     };
-    let limit = NonZeroUsize::new(args.limit).filter(|_| !args.all).map(usize::from);
+    let limit = (!args.all).then_some(args.limit.get());
     args.watch.list(session.output, limit, fetch).await
 }
 
-pub fn describe_opened(opened: &Opened, if_none: &str) -> String {
+/// Names the runs that a call opened, or waits for each in turn. Then the JSON is a list of the ended runs.
+pub async fn report_opened(opened: &Opened, wait: bool, if_none: &str, session: &Session) -> Result<()> {
+    if !wait {
+        return session.show(opened, |opened| describe_opened(opened, if_none));
+    }
+    let mut runs = Vec::new();
+    for id in &opened.runs {
+        runs.push(follow(*id, 0, session).await?);
+    }
+    session.show(&runs, |runs| if runs.is_empty() { if_none.into() } else { String::new() })?;
+    judge(&runs)
+}
+
+fn describe_opened(opened: &Opened, if_none: &str) -> String {
     let ids: Vec<_> = opened.runs.iter().take(IDS_SHOWN).map(u64::to_string).collect();
     match opened.runs[..] {
         [] => if_none.into(),
@@ -139,16 +152,6 @@ pub async fn await_one(id: u64, after_fence: u64, session: &Session) -> Result<(
     let run = follow(id, after_fence, session).await?;
     session.show(&run, |_| String::new())?;
     judge(&[run])
-}
-
-/// As [`await_one`] for each in turn. The JSON is a list.
-pub async fn await_all(ids: &[u64], session: &Session) -> Result<()> {
-    let mut runs = Vec::new();
-    for id in ids {
-        runs.push(follow(*id, 0, session).await?);
-    }
-    session.show(&runs, |_| String::new())?;
-    judge(&runs)
 }
 
 async fn follow(id: u64, after_fence: u64, session: &Session) -> Result<Run> {

@@ -17,6 +17,7 @@ impl Row for Run {
 
     fn table(runs: &[Run]) -> Table {
         let namespace = text::namespace_column(runs.iter().map(|run| &run.namespace));
+        let any_sharded = runs.iter().any(|run| run.shard_count > 1);
         let row = |run: &Run| {
             let Run { id, job, cause, scheduled_at, lateness_ms, duration_ms, .. } = run;
             [
@@ -27,7 +28,8 @@ impl Row for Run {
                 Cell::toned(verdict(run), Tone::of(&run.state)),
                 cause.into(),
                 Cell::maybe(
-                    (run.shard_count > 1).then(|| format!("{}/{}", run.shards_succeeded, run.shard_count)),
+                    (any_sharded && run.shard_count > 0)
+                        .then(|| format!("{}/{}", run.shards_succeeded, run.shard_count)),
                 ),
                 Cell::maybe(lateness_ms.map(text::span)),
                 Cell::maybe(duration_ms.map(text::span)),

@@ -23,6 +23,7 @@ fn jobs_are_chosen_by_name_or_by_label() {
     assert_eq!(desk.ok("job resume upload -o csv"), "changed,unchanged\n1,0\n");
     assert_has(&desk.fails(1, "job resume yaerly"), &["did you mean `yearly`"]);
 
+    assert_has(&desk.ok("job trigger -l team=none --wait"), &["No job has those labels"]);
     assert_has(&desk.fails(1, "job delete -l team=data"), &["upload, yearly", "--yes"]);
     desk.ok("job delete other");
     assert_eq!(names(""), json!(["upload", "yearly"]));
@@ -69,7 +70,8 @@ fn past_instants_are_named_in_the_jobs_zone() {
 fn a_worker_runs_its_apps_commands_until_it_is_drained() {
     let job = r#"jobs: [{name: secret, app: vault, requires: {zone: a}, env: {KEY: "${env:KEY}"}, command: echo $KEY on $SCHED_WORKER}]"#;
     let desk = Desk::with_cluster(1, job);
-    desk.ok("token create --role worker --app vault --save vault.toml");
+    let said = desk.ok("token create --role worker --app vault --save vault.toml");
+    assert!(said.contains("vault.toml") && !said.contains("sched_"), "{said}");
     let mut command =
         desk.schedctl("worker run --app vault --name w1 --slots 2 --label zone=a --expose-env KEY");
     command.env("SCHED_CONFIG", "vault.toml").env("KEY", "s3cret");

@@ -22,6 +22,7 @@ fn cron_next_gives_instants_in_utc_and_stops_with_the_schedule() {
     assert_eq!(next("0␣0␣0␣1␣1␣?␣2030 --after 2027-01-01"), json!(["2030-01-01T00:00:00Z"]));
     assert_eq!(next("0␣0␣0␣1␣1␣?␣2030 --after 2031-01-01"), json!([]));
     assert_has(&desk.ok("cron next 0␣9␣*␣*␣1 --after 2027-03-01"), &["Monday", "Mon 2027-03-01 09:00:00Z"]);
+    assert!(next("0␣*␣*␣*␣* --after 9:30 --count 1")[0].as_str().unwrap().ends_with("T10:00:00Z"));
     assert_has(&desk.fails(1, "cron next 61␣*␣*␣*␣*"), &["minute", "61"]);
     assert_has(&desk.fails(2, "cron next *␣*␣*␣*␣* --timezone Asia/Shangai"), &["Asia/Shanghai"]);
     assert_has(&desk.fails(1, "cron next *␣*␣*␣*␣* --after 03/04/2027"), &["--after"]);

@@ -102,3 +102,13 @@ fn users_text_acts_on_no_terminal_or_spreadsheet() {
     assert_has(&desk.ok("run list -o csv"), &[",'=1+1,"]);
     assert_eq!(desk.ok(&format!("run logs {id} --raw")), "\x1b[2Jgone\rover\n");
 }
+
+#[test]
+fn a_lone_shard_is_counted_beside_runs_that_have_more() {
+    let desk =
+        Desk::with_cluster(1, "jobs: [{name: one, command: echo}, {name: two, shards: 2, command: echo}]");
+    desk.ok("job trigger one --wait");
+    assert!(!desk.ok("run list").contains("SHARDS"));
+    desk.ok("job trigger two --wait");
+    assert_has(&desk.ok("run list"), &[" 1/1 ", " 2/2 "]);
+}

@@ -84,6 +84,7 @@ fn a_system_crontab_names_users() {
         assert_eq!((job.user.as_deref().unwrap().as_str(), fires(job).as_str()), (user, instants));
         assert_eq!(job.alert.as_ref().unwrap().to, Some(vec![channel.name.to_string()]));
     }
+    imported.assert_reports(&["`schedctl worker run --user backup --user orchard --user root` as root"]);
     let psql = imported.job("psql");
     assert_eq!(psql.command.as_deref(), Some(&Command::Shell("psql orchard".into())));
     assert_eq!(psql.stdin.as_deref().unwrap(), "VACUUM ANALYZE;\n");
@@ -101,6 +102,13 @@ fn names_and_jobs_survive_windows_and_edits_to_other_lines() {
     assert_eq!(crontab("", &format!("1 1 * * * tar cf other\n{text}")).file.jobs[1..], clean);
     let twice = crontab("", "@daily run\n@daily run\n").file.jobs;
     assert_eq!(*twice[1].name, format!("{}-2", twice[0].name));
+}
+
+#[test]
+fn the_same_line_on_two_machines_makes_two_jobs() {
+    let [web, db] = ["--app web", "--app db"].map(|app| crontab(app, "@daily logrotate\n"));
+    assert_ne!(web.job("logrotate").name, db.job("logrotate").name);
+    web.assert_reports(&["`schedctl worker run --app web` as the crontab's owner"]);
 }
 
 #[test]
