@@ -32,9 +32,7 @@ pub async fn run(Command::Publish { name, payload, key, wait }: Command, session
         key: key.unwrap_or_default(),
     };
     let opened = session.changer()?.publish_event(request).await?;
-    let if_none =
-        "No run was opened: no job has this `on_event`, or each skipped it, as `schedctl run list` shows.";
-    run::report_opened(&opened, wait, if_none, session).await?;
+    run::report_opened(&opened, wait, session).await?;
     if has_key && !opened.runs.is_empty() && !session.json() {
         output::note(
             "If the key had been published before, these are its earlier runs and nothing new was opened.",

@@ -42,9 +42,7 @@ pub struct Args {
 pub async fn run(args: Args, session: &Session) -> Result<()> {
     let loaded = args.files.load()?;
     let request = ApplyRequest {
-        file: Some(Json {
-            text: serde_json::to_string(&in_namespace(&loaded.file, &session.namespace()?).brief())?,
-        }),
+        file: Some(Json { text: in_namespace(&loaded.file, &session.namespace()?).to_compact_json() }),
         dry_run: args.dry_run,
         prune: args.prune,
         expect_version: args.expect_version,

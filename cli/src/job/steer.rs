@@ -12,7 +12,6 @@ use crate::session::Session;
 use crate::{apply, run};
 
 const ITEMS_SHOWN: usize = 20;
-const NONE_SELECTED: &str = "No job has those labels.";
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -82,7 +81,6 @@ impl Target {
         session.show(&reply, |reply| match (&self.name, reply.changed, reply.unchanged) {
             (Some(name), 0, _) => format!("{} was already {already}.", text::line(name)),
             (Some(name), ..) => format!("{done} {}.", text::line(name)),
-            (None, 0, 0) => NONE_SELECTED.into(),
             (None, changed, 0) => format!("{done} {}.", text::count(changed, "job")),
             (None, changed, same) => {
                 format!("{done} {}; {same} already {already}.", text::count(changed, "job"))
@@ -110,9 +108,7 @@ pub async fn delete(Delete { target, consent }: Delete, session: &Session) -> Re
         ))?;
     } else if !consent.yes {
         let names = selected(&request, session).await?;
-        if names.is_empty() {
-            return target.report(Changed::default(), "Deleted", "gone", session);
-        }
+        ensure!(!names.is_empty(), "no job has those labels; see `schedctl job list`");
         ensure!(consent.will_ask(), "this would delete {names}; add --yes to go ahead");
         consent.ask(&format!("Delete {names}, and cancel their open runs?"))?;
     }
@@ -149,7 +145,7 @@ pub async fn trigger(args: Trigger, session: &Session) -> Result<()> {
     let opened = session.changer()?.trigger_jobs(request).await?;
     match opened.runs[..] {
         [id] if args.wait && args.target.name.is_some() => run::await_one(id, 0, session).await,
-        _ => run::report_opened(&opened, args.wait, NONE_SELECTED, session).await,
+        _ => run::report_opened(&opened, args.wait, session).await,
     }
 }
 

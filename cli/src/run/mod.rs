@@ -18,6 +18,8 @@ use crate::session::Session;
 /// How long a command that waits for a run also waits for the cluster to come back.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(120);
 const IDS_SHOWN: usize = 20;
+const NONE_OPENED: &str =
+    "No run was opened: no job waits for this, or each skipped it, as `schedctl run list` shows.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -123,22 +125,22 @@ async fn list(args: List, session: &Session) -> Result<()> {
 }
 
 /// Names the runs that a call opened, or waits for each in turn. Then the JSON is a list of the ended runs.
-pub async fn report_opened(opened: &Opened, wait: bool, if_none: &str, session: &Session) -> Result<()> {
+pub async fn report_opened(opened: &Opened, wait: bool, session: &Session) -> Result<()> {
     if !wait {
-        return session.show(opened, |opened| describe_opened(opened, if_none));
+        return session.show(opened, describe_opened);
     }
     let mut runs = Vec::new();
     for id in &opened.runs {
         runs.push(follow(*id, 0, session).await?);
     }
-    session.show(&runs, |runs| if runs.is_empty() { if_none.into() } else { String::new() })?;
+    session.show(&runs, |runs| if runs.is_empty() { NONE_OPENED.into() } else { String::new() })?;
     judge(&runs)
 }
 
-fn describe_opened(opened: &Opened, if_none: &str) -> String {
+fn describe_opened(opened: &Opened) -> String {
     let ids: Vec<_> = opened.runs.iter().take(IDS_SHOWN).map(u64::to_string).collect();
     match opened.runs[..] {
-        [] => if_none.into(),
+        [] => NONE_OPENED.into(),
         [id] => format!("Opened run {id}. Follow it with `schedctl run logs -f {id}`."),
         _ if opened.runs.len() > IDS_SHOWN => {
             format!("Opened {} runs: {}, ...", opened.runs.len(), ids.join(", "))

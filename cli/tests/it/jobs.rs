@@ -23,7 +23,9 @@ fn jobs_are_chosen_by_name_or_by_label() {
     assert_eq!(desk.ok("job resume upload -o csv"), "changed,unchanged\n1,0\n");
     assert_has(&desk.fails(1, "job resume yaerly"), &["did you mean `yearly`"]);
 
-    assert_has(&desk.ok("job trigger -l team=none --wait"), &["No job has those labels"]);
+    for verb in ["pause", "trigger --wait", "delete", "delete --yes"] {
+        assert_has(&desk.fails(1, &format!("job {verb} -l team=none")), &["has those labels"]);
+    }
     assert_has(&desk.fails(1, "job delete -l team=data"), &["upload, yearly", "--yes"]);
     desk.ok("job delete other");
     assert_eq!(names(""), json!(["upload", "yearly"]));

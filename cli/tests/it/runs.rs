@@ -80,7 +80,7 @@ fn only_the_default_run_list_is_cut() {
 
 #[test]
 fn users_text_acts_on_no_terminal_or_spreadsheet() {
-    let job = r#"jobs: [{name: "=1+1", description: "\e]0;title\a\u009b2J", command: "printf '\\033[2Jgone\\rover\\n' >&2; exit 1"}]"#;
+    let job = r#"jobs: [{name: "=1+1", description: "\e]0;title\a\u009b2J\uffff", command: "printf '\\033[2Jgone\\rover\\n' >&2; exit 1"}]"#;
     let desk = Desk::with_cluster(1, job);
     let waited = desk.run("job trigger =1+1 --wait");
     let id =

@@ -139,7 +139,7 @@ fn found(options: &Options) -> Result<Config> {
 }
 
 async fn start(admin: &Admin, config: &Config, file: &JobFile, dir: &Path) -> Result<()> {
-    let text = file.to_value().to_string();
+    let text = file.to_compact_json();
     if file.jobs.is_empty() && file.calendars.is_empty() && file.channels.is_empty() {
         if admin.get_overview(Default::default()).await?.jobs == 0 {
             say(NO_JOBS_YET);

@@ -76,9 +76,22 @@ fn each_briefly<S: serde::Serializer>(jobs: &[JobSpec], serializer: S) -> Result
     serializer.collect_seq(jobs.iter().map(JobSpec::to_value))
 }
 
+/// JSON lets these stand bare, but a terminal may obey them, and the YAML parser that reads JSON refuses them.
+fn escaped(plain: &str) -> String {
+    let mut json = String::with_capacity(plain.len());
+    for character in plain.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                json += &format!("\\u{:04x}", u32::from(character))
+            }
+            _ => json.push(character),
+        }
+    }
+    json
+}
+
 impl JobFile {
-    /// The file as a person would write it, without defaults. Reading that gives this file back.
-    pub fn brief(&self) -> impl Serialize {
+    fn brief(&self) -> impl Serialize {
         Brief {
             calendars: self.calendars.iter().map(briefly).collect(),
             channels: self.channels.iter().map(briefly).collect(),
@@ -86,23 +99,18 @@ impl JobFile {
         }
     }
 
+    /// The file as a person would write it, without defaults. Reading that gives this file back.
     pub fn to_value(&self) -> Value {
         value_of(self.brief())
     }
 
     pub fn to_json(&self) -> String {
-        // JSON lets these stand bare, but a terminal may obey them, and the YAML parser that reads JSON refuses them.
-        let mut json = String::new();
-        let plain = serde_json::to_string_pretty(&self.brief()).expect("JSON can hold any job");
-        for character in plain.chars().chain(['\n']) {
-            match character {
-                '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
-                    json += &format!("\\u{:04x}", u32::from(character))
-                }
-                _ => json.push(character),
-            }
-        }
-        json
+        escaped(&serde_json::to_string_pretty(&self.brief()).expect("JSON can hold any job")) + "\n"
+    }
+
+    /// As [`Self::to_json`] without white space, for sending to a cluster.
+    pub fn to_compact_json(&self) -> String {
+        escaped(&serde_json::to_string(&self.brief()).expect("JSON can hold any job"))
     }
 
     pub fn to_yaml(&self) -> String {
