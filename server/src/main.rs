@@ -119,10 +119,22 @@ fn stop_signal(on_stdin_closing: bool) -> Result<impl Future<Output = ()>> {
 
 fn print_next_steps(plan: &setup::Plan) -> Result<()> {
     let mut out = std::io::stdout().lock();
-    let certificates = if plan.ca.is_some() { ", put its cert.pem and key.pem in it," } else { "" };
-    writeln!(out, "Move each node's folder to its machine{certificates} and start it:")?;
+    if !plan.is_local() {
+        writeln!(out, "Move each node's folder to its machine.")?;
+    }
+    if plan.ca.is_some() {
+        writeln!(out, "Put each node's cert.pem and key.pem in its folder.")?;
+    }
+    writeln!(out, "Start each node:")?;
     for (id, address) in (1..).zip(&plan.nodes) {
         writeln!(out, "  schedd run {}    # {address}", plan.dir.join(format!("node{id}")).display())?;
+    }
+    if plan.has_tls() && plan.ca.is_none() {
+        writeln!(
+            out,
+            "For curl, Prometheus and browsers to trust:\n  {}",
+            plan.dir.join("ca.pem").display()
+        )?;
     }
     writeln!(out, "For schedctl:\n  export SCHED_CONFIG={}", plan.dir.join("admin.toml").display())?;
     Ok(writeln!(out, "For workers:\n  export SCHED_CONFIG={}", plan.dir.join("worker.toml").display())?)

@@ -35,6 +35,17 @@ pub struct Plan {
     pub ca: Option<PathBuf>,
 }
 
+impl Plan {
+    /// Whether every node is on this machine's loopback.
+    pub fn is_local(&self) -> bool {
+        self.nodes.iter().all(|address| host_of(address).is_ok_and(is_loopback))
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.tls || self.ca.is_some() || !self.is_local()
+    }
+}
+
 pub fn init(plan: &Plan) -> Result<()> {
     let founding = Founding::begin(plan)?;
     founding.finish(State::default(), 0)
@@ -88,25 +99,25 @@ impl Founding<'_> {
     /// Checks the plan, and makes the folders. No node can start before `finish` has written its config.
     fn begin(plan: &Plan) -> Result<Founding<'_>> {
         ensure!(plan.nodes.len() <= MAX_NODES, "a cluster has at most {MAX_NODES} nodes; 3 or 5 are usual");
-        let mut is_local = true;
+
         let mut seen = BTreeSet::new();
         for address in &plan.nodes {
-            is_local &= is_loopback(host_of(address)?);
             ensure!(seen.insert(address.to_lowercase()), "{address} is given twice; each node needs its own");
         }
-        let tls = plan.tls || plan.ca.is_some() || !is_local;
+        let tls = plan.has_tls();
         let authority = match &plan.ca {
             Some(path) => Some(Authority::of_user(path)?),
             None => tls.then(Authority::generate).transpose()?,
         };
         let (cluster, secret) = (hex::encode(rand::random::<[u8; 8]>()), auth::generate_secret());
         let common =
-            NodeConfig { cluster, secret, tls, alerts_to_loopback: is_local, ..NodeConfig::default() };
+            NodeConfig { cluster, secret, tls, alerts_to_loopback: plan.is_local(), ..NodeConfig::default() };
         let configs = (1..).zip(&plan.nodes).map(|(id, address)| common.for_node(id, address));
         let configs = configs.collect::<Result<Vec<_>>>()?;
 
         let folder_of = |config: &NodeConfig| plan.dir.join(format!("node{}", config.id));
-        let clients = ["admin.toml", "worker.toml"].map(|name| plan.dir.join(name));
+        let ca = (tls && plan.ca.is_none()).then_some("ca.pem");
+        let clients = ["admin.toml", "worker.toml"].into_iter().chain(ca).map(|name| plan.dir.join(name));
         for path in configs.iter().map(folder_of).chain(clients) {
             ensure!(
                 !path.exists(),
@@ -147,6 +158,10 @@ impl Founding<'_> {
             }
         }
         let ca = self.authority.map(|authority| authority.certificate);
+        if let Some(certificate) = ca.as_ref().filter(|_| self.plan.ca.is_none()) {
+            // For curl, Prometheus and browsers. It is no secret.
+            std::fs::write(self.plan.dir.join("ca.pem"), certificate)?;
+        }
         for (name, token) in [("worker.toml", worker), ("admin.toml", admin)] {
             let config = sched_client::Config {
                 endpoints: self.plan.nodes.clone(),

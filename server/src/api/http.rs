@@ -60,10 +60,9 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send +
 
 pub async fn read<Q: Message>(request: Request, limit: usize) -> Result<Q> {
     let (mut parts, body) = request.into_parts();
-    let Query(query) =
-        Query::<Q>::try_from_uri(&parts.uri).map_err(|fault| ApiError::invalid(fault.body_text()))?;
+    let Query(query) = Query::<Q>::try_from_uri(&parts.uri).map_err(|fault| misfit("query", &fault))?;
     let path = Path::<Q>::from_request_parts(&mut parts, &()).await;
-    let Path(path) = path.map_err(|fault| ApiError::invalid(fault.body_text()))?;
+    let Path(path) = path.map_err(|fault| misfit("path", &fault))?;
     let body = axum::body::to_bytes(body, limit).await.map_err(|_| {
         ApiError::new(Code::Limit, format!("the body broke off, or is over the limit of {} MiB", limit >> 20))
     })?;
@@ -76,6 +75,13 @@ pub async fn read<Q: Message>(request: Request, limit: usize) -> Result<Q> {
     let overrides = [query.encode_to_vec(), path.encode_to_vec()].concat();
     message.merge(&overrides[..]).map_err(anyhow::Error::from)?;
     Ok(message)
+}
+
+fn misfit(part: &str, fault: &dyn std::error::Error) -> ApiError {
+    let cause = fault.source().unwrap_or(fault);
+    ApiError::invalid(format!(
+        "the {part} does not fit this request: {cause}; /api/v1/openapi.json gives its fields"
+    ))
 }
 
 /// A YAML body is a job file, and stands for the request's `text`.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use sched_core::job::{Action, JobFile};
+use sched_core::limits::JOB_FILE_BYTES;
 use sched_core::message::{Apply, Request};
 use sched_core::model::{Reply, Source};
 use sched_core::planner::{Change, review};
@@ -13,7 +14,7 @@ use super::diff::Diff;
 
 use super::{Asked, Result, Session, page};
 use crate::auth::{Grant, Need};
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 
 const CHANGES_DESCRIBED: u32 = 100;
 /// The changes that a line of the audit trail names.
@@ -104,6 +105,10 @@ fn read_file(request: &proto::ApplyRequest) -> Result<JobFile> {
         (None, text) if !text.is_empty() => text,
         _ => return Err(ApiError::invalid("give the job file as either `file` or `text`")),
     };
+    if text.len() > JOB_FILE_BYTES {
+        let message = format!("a job file may have {} MiB at most; apply it in parts", JOB_FILE_BYTES >> 20);
+        return Err(ApiError::new(Code::Limit, message));
+    }
     JobFile::parse(text, "job file").map_err(|error| ApiError::invalid(error.to_string()))
 }
 

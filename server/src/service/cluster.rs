@@ -95,8 +95,12 @@ impl Session {
         let (state, now) = (self.read(Need::Own).await?, self.now());
         let may_have_run = move |state: &State, job: &Job| {
             state.counters().held_since?;
-            let first = job.next_due.filter(|due| *due <= now && job.pause().is_none())?;
-            Some((first, timetable(state, &job.spec)?.count_through(first, now).1))
+            let due = job.next_due.filter(|due| *due <= now && job.pause().is_none());
+            let due =
+                due.and_then(|first| Some([first, timetable(state, &job.spec)?.count_through(first, now).1]));
+            let open = job.runs.iter().filter_map(|run| state.runs().get(run)).map(|open| open.run.instant);
+            let instants = open.chain(due.into_iter().flatten());
+            instants.clone().min().zip(instants.max())
         };
         let report = self.report(state, request.dry_run, may_have_run).await?;
         if !request.dry_run {

@@ -14,7 +14,7 @@ use sched_core::time::{Span, WallTime};
 use sched_proto as proto;
 
 use super::ledger::{Entry, Ledger};
-use super::present::{self, counted};
+use super::present::{self, counted, roughly};
 use super::{Result, Session};
 use crate::auth::Need;
 use crate::history::{Change, ChangeKind, Filter, View};
@@ -69,6 +69,15 @@ fn verdict(at: WallTime, verdict: &str, sentence: String) -> proto::Explanation 
     }
 }
 
+fn last_instant(entry: &Entry) -> Option<WallTime> {
+    entry.run().map(|run| run.instant).or(entry.gap().map(|gap| gap.last))
+}
+
+/// People give whole seconds, and the instant of a triggered run has a fraction.
+fn end_of_moment(at: WallTime) -> WallTime {
+    if at.0 % 1000 == 0 { at + Span::from_millis(999) } else { at }
+}
+
 impl<'a> Inquiry<'a> {
     fn latest(&self) -> Result<proto::Explanation> {
         let (job, name) = (self.job, &self.job.spec.name);
@@ -85,11 +94,18 @@ impl<'a> Inquiry<'a> {
             return Ok(self.undecided(due));
         }
         let latest = self.entries(None, None, 1)?.pop();
+        let join = job.joins().last().map(|join| join.instant);
+        if let Some(at) =
+            join.filter(|at| latest.as_ref().is_none_or(|entry| last_instant(entry) < Some(*at)))
+            && let Some(waiting) = self.awaiting_parents(&job.spec, at)?
+        {
+            return Ok(waiting);
+        }
         let unkept_success =
             job.spec.history == Keep::Failures && job.recent().next() == Some(RunState::Succeeded);
         match (latest, job.recent().next()) {
             (Some(entry), _) if !unkept_success || matches!(entry, Entry::Open(_)) => {
-                self.of_entry(&entry, entry.run().map(|run| run.instant).or(entry.gap().map(|gap| gap.last)))
+                self.of_entry(&entry, last_instant(&entry))
             }
             (_, Some(state)) => {
                 let sentence =
@@ -108,9 +124,7 @@ impl<'a> Inquiry<'a> {
     }
 
     fn at(&self, at: WallTime) -> Result<proto::Explanation> {
-        // People give whole seconds, and the instant of a triggered run has a fraction.
-        let until = if at.0 % 1000 == 0 { at + Span::from_millis(999) } else { at };
-        let entries = self.entries(Some(at), Some(until), 100)?;
+        let entries = self.entries(Some(at), Some(end_of_moment(at)), 100)?;
         let spec = self.spec_at(at)?;
         let is_instant = self.is_instant(&spec, at);
         let holds = |gap: &Gap| {
@@ -182,20 +196,80 @@ impl<'a> Inquiry<'a> {
                     gap.last
                 );
                 let range = if gap.count > 1 { range } else { String::new() };
-                let (state, cause) = (gap.verdict.state, present::gap_cause(gap));
+                let (state, mut cause) = (gap.verdict.state, present::gap_cause(gap));
+                if gap.verdict.reason == Reason::Misfire {
+                    cause += &format!(", and the job has {}", misfire_policy(&self.spec_at(gap.at)?));
+                }
                 format!("{name} {state} {at}{range}, because {cause}{}.", self.what_holds_up(gap))
             }
             (None, run) => {
                 let (state, reason) = run.map(|run| (run.state, run.reason)).unwrap_or_default();
                 format!(
-                    "{name} {} as run {}, which {}.",
+                    "{name} {} as run {}, which {}.{}",
                     how_fired(&shown, at),
                     shown.id,
-                    outcome(&shown, state, reason)
+                    outcome(&shown, state, reason),
+                    self.why_late(entry, &shown)?
                 )
             }
         };
         Ok(proto::Explanation { run: Some(shown.clone()), ..verdict(at, &shown.state, sentence) })
+    }
+
+    /// A further sentence for a run that started notably late.
+    fn why_late(&self, entry: &Entry, shown: &proto::Run) -> Result<String> {
+        let (Some(run), Some(late_ms @ NOTABLY_LATE_MS..), Some(started_at)) =
+            (entry.run(), shown.lateness_ms, shown.started_at)
+        else {
+            return Ok(String::new());
+        };
+        let waited = present::wall(started_at).since(run.opened_at);
+        Ok(match run.cause {
+            _ if 2 * waited.as_millis() > late_ms => {
+                format!(" It waited {} for a worker, or behind an earlier run.", roughly(waited))
+            }
+            Cause::Misfire => format!(
+                " The cluster was out of service or behind at the instant, and {} caught it up.",
+                misfire_policy(&self.spec_at(run.opened_at)?)
+            ),
+            _ => " The cluster was out of service or behind at the instant.".into(),
+        })
+    }
+
+    /// Which parents keep the job from firing for an instant, if any parent has had it.
+    fn awaiting_parents(&self, spec: &JobSpec, at: WallTime) -> Result<Option<proto::Explanation>> {
+        let Some(after) = &spec.after else { return Ok(None) };
+        let moment = at..=end_of_moment(at);
+        let join = self.job.joins().iter().rfind(|join| moment.contains(&join.instant));
+        let (mut is_known, mut awaited) = (join.is_some(), Vec::new());
+        for name in &after.parents {
+            let parent = self.ledger.state.job_named(&spec.namespace, name);
+            let has_arrived = join.is_some_and(|join| join.parents.iter().any(|parent| parent.0 == *name));
+            let Some(parent) = parent.filter(|_| !has_arrived) else { continue };
+            let filter = Filter {
+                jobs: vec![parent.id],
+                since: Some(at),
+                until: Some(*moment.end()),
+                ..Filter::default()
+            };
+            let mut found = None;
+            self.ledger.each(&filter, RunId(u64::MAX), |entry| {
+                found = Some(entry);
+                ControlFlow::Break(())
+            })?;
+            is_known |= found.is_some();
+            match found.as_ref().map(|entry| (entry.run(), entry.gap())) {
+                Some((Some(run), _)) if run.state == RunState::Succeeded => {}
+                Some((Some(run), _)) => awaited.push(format!("{name} (run {}: {})", run.id, run.state)),
+                Some((_, Some(gap))) => awaited.push(format!("{name} ({})", gap.verdict.state)),
+                _ => awaited.push(format!("{name} (no run)")),
+            }
+        }
+        let is_held_up =
+            is_known && !awaited.is_empty() && !(after.any && awaited.len() < after.parents.len());
+        let awaited = awaited.join(if after.any { " or " } else { " and " });
+        let sentence = format!("{} has not fired for {at}: it needs a success of {awaited}.", spec.name);
+        Ok(is_held_up.then(|| verdict(at, "waits_for_parents", sentence)))
     }
 
     /// What the run that blocked a range is itself waiting for, which is usually the real answer.
@@ -233,6 +307,9 @@ impl<'a> Inquiry<'a> {
             return say("paused", format!("{name} has no run for {at}: {by} paused it at {}.", place.at));
         }
         if !is_instant {
+            if let Some(waiting) = self.awaiting_parents(spec, at)? {
+                return Ok(waiting);
+            }
             let timetable = timetable(self.ledger.state, spec).filter(|_| spec.delay.is_none());
             let next = timetable.and_then(|timetable| timetable.next_after(at));
             let next = next.map(|next| format!("; the next after it is {next}")).unwrap_or_default();
@@ -267,7 +344,7 @@ impl<'a> Inquiry<'a> {
             return verdict(
                 at,
                 "not_yet",
-                format!("{name} will fire for {at} in {}.", start.since(self.now)),
+                format!("{name} will fire for {at} in {}.", roughly(start.since(self.now))),
             );
         }
         if self.ledger.state.counters().held_since.is_some() {
@@ -283,9 +360,13 @@ impl<'a> Inquiry<'a> {
         verdict(
             at,
             "not_yet",
-            format!("{name} has been due for {at} since {} ago: {why}.", self.now.since(start)),
+            format!("{name} has been due for {at} since {} ago: {why}.", roughly(self.now.since(start))),
         )
     }
+}
+
+fn misfire_policy(spec: &JobSpec) -> String {
+    format!("`misfire: {}`", serde_json::json!(spec.misfire).as_str().unwrap_or_default())
 }
 
 fn how_fired(run: &proto::Run, at: WallTime) -> String {
@@ -295,7 +376,9 @@ fn how_fired(run: &proto::Run, at: WallTime) -> String {
         (Some(Cause::Event), ..) => format!("was fired by an event at {at}"),
         (Some(Cause::Backfill), ..) => format!("was backfilled for {at}"),
         (_, _, Some(parent)) => format!("fired for {at} after run {parent}"),
-        (_, Some(late @ NOTABLY_LATE_MS..), _) => format!("ran {} late for {at}", Span::from_millis(late)),
+        (_, Some(late @ NOTABLY_LATE_MS..), _) => {
+            format!("ran {} late for {at}", roughly(Span::from_millis(late)))
+        }
         (Some(Cause::Misfire), ..) => format!("fired late for {at}"),
         (_, Some(_), _) => format!("ran on time for {at}"),
         _ => format!("fired for {at}"),
@@ -315,7 +398,7 @@ fn outcome(run: &proto::Run, state: RunState, reason: Reason) -> String {
             format!("is running{on}{}", said.map(|said| format!(" ({said})")).unwrap_or_default())
         }
         (RunState::Succeeded, _) => {
-            format!("succeeded{on} in {}", Span::from_millis(run.duration_ms.unwrap_or(0)))
+            format!("succeeded{on} in {}", roughly(Span::from_millis(run.duration_ms.unwrap_or(0))))
         }
         (_, Reason::Error) => {
             format!("failed{on}{}", said.map(|said| format!(": {said}")).unwrap_or_default())

@@ -46,15 +46,16 @@ impl Session {
 
     pub async fn get_job(&self, request: proto::GetJobRequest) -> Result<proto::Job> {
         let state = self.read(Need::View).await?;
-        let (namespace, grant) = (self.namespace(&request.namespace)?, self.grant.clone());
+        let (namespace, session) = (self.namespace(&request.namespace)?, self.clone());
         self.compute(move || {
-            let job = find_job(&state, &namespace, &request.name)?;
+            let job = find_job(&state, &namespace, &request.name)
+                .map_err(|refusal| session.point_elsewhere(refusal.into(), &request.name))?;
             let next_due = job.next_due.filter(|_| job.pause().is_none());
             let timetable = timetable(&state, &job.spec);
             let from =
                 |due| present::fires(&job.spec, timetable.as_ref(), due - Span::from_millis(1), NEXT_FIRES);
             Ok(proto::Job {
-                definition: Some(present::definition(&grant, &job.spec)),
+                definition: Some(present::definition(&session.grant, &job.spec)),
                 next_fires: next_due.map(from).unwrap_or_default(),
                 ..present::job(job)
             })
@@ -85,7 +86,7 @@ impl Session {
         let (target, words) = target(&namespace, &request.name, &request.selector)?;
         let reply =
             self.change(self.ask(verb, &request), &namespace, format!("{verb} {words}"), change(target));
-        Ok(present::changed(&reply.await?))
+        Ok(present::changed(&reply.await.map_err(|error| self.point_elsewhere(error, &request.name))?))
     }
 
     pub async fn trigger_jobs(&self, request: proto::TriggerRequest) -> Result<proto::Opened> {
@@ -95,7 +96,19 @@ impl Session {
         let trigger = Request::Trigger { target, params: object("params", request.params.as_ref())? };
         let reply =
             self.change(self.ask("trigger", &request), &namespace, format!("triggered {words}"), trigger);
-        Ok(present::opened(&reply.await?))
+        Ok(present::opened(&reply.await.map_err(|error| self.point_elsewhere(error, &request.name))?))
+    }
+
+    /// Adds to the refusal of an unknown job where else the caller can see one of that name.
+    fn point_elsewhere(&self, mut error: ApiError, name: &str) -> ApiError {
+        if error.code == Code::NotFound {
+            let state = self.service.cluster.state();
+            let mut namespaces = state.names().iter().filter(|(namespace, _)| self.grant.covers(namespace));
+            if let Some((namespace, _)) = namespaces.find(|(_, names)| names.contains_key(name)) {
+                error.message += &format!(" (namespace `{namespace}` has one)");
+            }
+        }
+        error
     }
 
     pub async fn publish_event(&self, request: proto::PublishRequest) -> Result<proto::Opened> {

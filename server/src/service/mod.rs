@@ -160,6 +160,11 @@ impl Session {
     pub fn namespace(&self, asked: &str) -> Result<Arc<str>> {
         let namespace = match (asked, &self.grant.token().namespaces[..]) {
             ("", [only]) => only,
+            ("", several) if !self.grant.covers(DEFAULT_NAME) => {
+                let message =
+                    format!("the token has the namespaces {}; say which one is meant", several.join(", "));
+                return Err(ApiError::invalid(message));
+            }
             ("", _) => DEFAULT_NAME,
             _ => asked,
         };

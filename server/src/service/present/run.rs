@@ -10,7 +10,7 @@ use sched_core::time::WallTime;
 use sched_core::wire::Text;
 use sched_proto as proto;
 
-use super::time;
+use super::{roughly, time};
 use crate::history::{lateness, started_at};
 
 /// Every shard of every step so far, with its step and its number.
@@ -158,7 +158,10 @@ pub fn gap_cause(gap: &Gap) -> String {
         (Reason::Overlap, Some(run)) => format!("run {run} was still open"),
         (Reason::Overlap, None) => "an earlier run was still open".into(),
         (Reason::QueueFull, _) => "the job had the most open runs that any job may have".into(),
-        (Reason::Misfire, _) => "the cluster was out of service, or later than `misfire_after`".into(),
+        (Reason::Misfire, _) => format!(
+            "the cluster was out of service or behind, and came to it {} late",
+            roughly(gap.at.since(gap.first))
+        ),
         (Reason::JoinGivenUp, _) => "the job's other parents did not succeed for the instant in time".into(),
         (Reason::Paused, _) => format!("the job was paused when its {} called on it", gap.cause),
         (Reason::Restored, _) => {

@@ -232,4 +232,39 @@ async fn why_names_an_outage() {
     let why = until("the instant is decided", decided).await;
     assert_eq!(why["verdict"], "missed", "{why}");
     assert_says(text(&why["sentence"]), "the cluster was out of service");
+    assert_says(text(&why["sentence"]), "s late, and the job has `misfire: skip`.");
+}
+
+#[tokio::test]
+async fn why_names_the_parent_that_a_child_waits_for() {
+    let jobs = "jobs: [{name: good, on_event: go, handler: ok}, {name: bad, on_event: go, shards: 2, handler: flaky}, \
+                {name: both, after: [good, bad], handler: ok}, {name: only, after: [bad], handler: ok}]";
+    let (cluster, api) = Api::alone(jobs).await;
+    let _helper = Helper::new(&cluster);
+    for run in items(&api.post("/events/go", Value::Null).await["runs"]) {
+        api.ended(run.as_u64().unwrap()).await;
+    }
+    let failed = api.get("/runs?job=bad").await["runs"][0].clone();
+    let at = text(&failed["scheduled_at"]);
+    for path in
+        ["/jobs/both/why".into(), format!("/jobs/both/why?at={at}"), format!("/jobs/only/why?at={at}")]
+    {
+        let why = api.get(&path).await;
+        assert_eq!(why["verdict"], "waits_for_parents");
+        assert_says(
+            text(&why["sentence"]),
+            &format!("needs a success of bad (run {}: failed).", failed["id"]),
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_job_of_another_namespace_is_pointed_to_only_for_those_who_may_see_it() {
+    let (_cluster, api) = Api::alone("jobs: [{name: a, namespace: shop, handler: ok}]").await;
+    for (method, path) in [(Method::GET, "/jobs/a"), (Method::POST, "/jobs/a/trigger")] {
+        assert_says(&api.refusal(method, path, Value::Null).await, "namespace `shop` has one");
+    }
+    let outsider = api.with_token(json!({"role": "viewer", "namespaces": ["one", "two"]})).await;
+    assert_says(&outsider.refusal(Method::GET, "/jobs/a", Value::Null).await, "say which one");
+    assert!(!outsider.refusal(Method::GET, "/jobs/a?namespace=one", Value::Null).await.contains("shop"));
 }
