@@ -197,13 +197,18 @@ impl Block {
         })
     }
 
-    /// `bytes` is the disk that the packed block takes.
-    pub fn summary(&self, bucket: u64, indexes: Range<u64>, bytes: u64) -> Result<Summary> {
-        ensure!(!self.ids.is_empty(), "an empty block has no summary");
+    /// A Bloom filter of its jobs, workers and namespaces, salted with the bucket.
+    pub fn bloom(&self, bucket: u64) -> Bytes {
         let keys: Vec<Key> = (self.jobs.iter().copied().map(Key::job))
             .chain(self.worker_names.iter().map(|name| Key::worker(name)))
             .chain(self.namespace_names.iter().map(|name| Key::namespace(name)))
             .collect();
+        bloom::build(&keys, bucket).into()
+    }
+
+    /// `bytes` is the disk that the packed block and its filter take.
+    pub fn summary(&self, indexes: Range<u64>, bytes: u64) -> Result<Summary> {
+        ensure!(!self.ids.is_empty(), "an empty block has no summary");
         Ok(Summary {
             rows: self.ids.len() as u64,
             bytes: bytes + self.aside_bytes.iter().sum::<u64>(),
@@ -213,7 +218,8 @@ impl Block {
             first: self.firsts.iter().copied().min().unwrap_or_default(),
             last: self.firsts.iter().chain(self.lasts.iter()).copied().max().unwrap_or_default(),
             ended_at: self.ended_ats.iter().copied().max().unwrap_or_default(),
-            keys: bloom::build(&keys, bucket).into(),
+            lowest_job: self.jobs.iter().map(|job| job.0).min().unwrap_or_default(),
+            highest_job: self.jobs.iter().map(|job| job.0).max().unwrap_or_default(),
         })
     }
 }
@@ -222,11 +228,12 @@ fn column<T: Scalar>(rows: &[&Row], field: impl Fn(&Row) -> T) -> Column<T> {
     Column(rows.iter().map(|row| field(row)).collect())
 }
 
+/// It is a few dozen bytes, since a query may read the summary of every block.
 #[derive(Clone, PartialEq, Message)]
 pub struct Summary {
     #[prost(uint64, tag = "1")]
     pub rows: u64,
-    /// The disk that the block takes, with the records that it put aside.
+    /// The disk that the block takes, with its filter and the records that it put aside.
     #[prost(uint64, tag = "2")]
     pub bytes: u64,
     /// The log entries that its rows came from lie in this range.
@@ -245,9 +252,11 @@ pub struct Summary {
     /// When its last run ended.
     #[prost(message, required, tag = "8")]
     pub ended_at: WallTime,
-    /// A Bloom filter, salted with the bucket.
-    #[prost(bytes = "bytes", tag = "9")]
-    pub keys: Bytes,
+    /// Jobs that fire together do so in order of id, so these bounds spare most blocks a look at their filter.
+    #[prost(uint64, tag = "9")]
+    pub lowest_job: u64,
+    #[prost(uint64, tag = "10")]
+    pub highest_job: u64,
 }
 
 impl Summary {

@@ -8,7 +8,7 @@ use sched_core::id::JobId;
 
 const BITS_A_KEY: usize = 12;
 const BITS_SET: u32 = 5;
-/// Three times a power of two folds down to this, and at its largest still fits one page with its summary.
+/// Three times a power of two folds down to this, and at its largest still fits one page.
 const FEWEST_WORDS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]

@@ -10,7 +10,7 @@ use redb::{ReadableTable, Table, WriteTransaction};
 use super::block::{Block, Summary};
 use super::codec::{footprint, pack, pack_plain, unpack};
 use super::row::{Body, Row, settle};
-use super::tables::{ASIDE, BLOCKS, BlockKey, Packed, SUMMARIES, span};
+use super::tables::{ASIDE, BLOCKS, BLOOMS, BlockKey, Packed, SUMMARIES, span};
 
 /// A longer record is put aside, which bounds what a query decodes to find one run.
 const RECORD_BYTES_INLINE: usize = 1 << 10;
@@ -54,6 +54,7 @@ pub fn bring_back(aside: &impl ReadableTable<u64, Packed>, row: &mut Row) -> Res
 pub struct Buckets<'t> {
     blocks: Table<'t, BlockKey, Packed>,
     summaries: Table<'t, BlockKey, Packed>,
+    blooms: Table<'t, BlockKey, Packed>,
     aside: Table<'t, u64, Packed>,
 }
 
@@ -62,6 +63,7 @@ impl<'t> Buckets<'t> {
         Ok(Buckets {
             blocks: transaction.open_table(BLOCKS)?,
             summaries: transaction.open_table(SUMMARIES)?,
+            blooms: transaction.open_table(BLOOMS)?,
             aside: transaction.open_table(ASIDE)?,
         })
     }
@@ -110,6 +112,7 @@ impl<'t> Buckets<'t> {
         let keys = from..=(from.0, u64::MAX);
         let rows = rows_in(&self.blocks, keys.clone())?;
         self.blocks.retain_in(keys.clone(), |_, _| false)?;
+        self.blooms.retain_in(keys.clone(), |_, _| false)?;
         let mut indexes = None;
         for entry in self.summaries.extract_if(keys, |_, _| true)? {
             let own = unpack::<Summary>(entry?.1.value())?.indexes();
@@ -129,10 +132,11 @@ impl<'t> Buckets<'t> {
         } else {
             Block::of(rows)
         };
-        let packed = pack(&block);
-        let summary = block.summary(key.0, indexes, footprint(packed.len()))?;
+        let (packed, bloom) = (pack(&block), pack_plain(&block.bloom(key.0)));
+        let summary = block.summary(indexes, footprint(packed.len()) + footprint(bloom.len()))?;
         let packed_summary = pack_plain(&summary);
         self.blocks.insert(key, &packed[..])?;
+        self.blooms.insert(key, &bloom[..])?;
         self.summaries.insert(key, &packed_summary[..])?;
         Ok(summary.bytes + footprint(packed_summary.len()))
     }

@@ -6,7 +6,8 @@
 //!
 //! Runs are filed by id, 2,048 ids to a *bucket*, as a few compressed, columnar *blocks*. Nothing is stored once
 //! per run. Filing by id makes "newest first" a walk down the buckets and a lookup one seek, and puts all the
-//! records of a retried run side by side. Each block has a small *summary*, with which a query skips it unread.
+//! records of a retried run side by side. Each block has a small *summary* and a Bloom filter, with which a query
+//! skips it unread.
 //!
 //! Everything is keyed so that storing it twice changes nothing. That is all that refilling from a peer and
 //! restoring from a backup need.

@@ -15,6 +15,8 @@ pub type PlaceKey = (i64, u64, u64);
 pub const META: TableDefinition<(), Packed> = TableDefinition::new("meta");
 pub const BLOCKS: TableDefinition<BlockKey, Packed> = TableDefinition::new("blocks");
 pub const SUMMARIES: TableDefinition<BlockKey, Packed> = TableDefinition::new("summaries");
+/// Each block's Bloom filter. It may fill a page, so it is kept out of the way of a walk through the summaries.
+pub const BLOOMS: TableDefinition<BlockKey, Packed> = TableDefinition::new("blooms");
 /// The records of large runs, by id.
 pub const ASIDE: TableDefinition<u64, Packed> = TableDefinition::new("aside");
 /// Pieces by run, fence, offset and length.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use bytes::Bytes;
 use redb::{ReadTransaction, ReadableTable};
 use rustc_hash::FxHashMap;
 use sched_core::id::{Fence, JobId, RunId};
@@ -20,7 +21,8 @@ use super::codec::unpack;
 use super::output;
 use super::row::{BUCKET_IDS, Finished, Row, settle};
 use super::tables::{
-    ASIDE, AUDIT, BLOCKS, CHANGES, DELETED, DELETED_NAMES, Meta, OUTPUT, SUMMARIES, TALLIES, changes_of,
+    ASIDE, AUDIT, BLOCKS, BLOOMS, CHANGES, DELETED, DELETED_NAMES, Meta, OUTPUT, SUMMARIES, TALLIES,
+    changes_of,
 };
 use super::tally::{Tally, minute_of};
 use super::writer::Shared;
@@ -65,13 +67,26 @@ impl Filter {
                 .is_none_or(|name| row.attempts.iter().any(|brief| *brief.worker_name == **name))
     }
 
-    fn may_admit(&self, bucket: u64, summary: &Summary) -> bool {
-        let holds = |key| bloom::may_hold(&summary.keys, key, bucket);
-        (self.states.is_empty() || self.states.iter().any(|state| summary.states & 1 << *state as u32 != 0))
+    /// Whether a block may hold what it admits. The block's Bloom filter is read only if that could settle it.
+    fn may_admit(
+        &self,
+        bucket: u64,
+        summary: &Summary,
+        bloom: impl FnOnce() -> Result<Bytes>,
+    ) -> Result<bool> {
+        let in_bounds = |job: &JobId| (summary.lowest_job..=summary.highest_job).contains(&job.0);
+        let by_summary = (self.states.is_empty()
+            || self.states.iter().any(|state| summary.states & 1 << *state as u32 != 0))
             && self.admits_instants(summary.first..=summary.last)
-            && (self.jobs.is_empty() || self.jobs.iter().any(|job| holds(Key::job(*job))))
+            && (self.jobs.is_empty() || self.jobs.iter().any(in_bounds));
+        if !by_summary || self.jobs.is_empty() && self.worker.is_none() && self.namespaces.is_empty() {
+            return Ok(by_summary);
+        }
+        let bloom = bloom()?;
+        let holds = |key| bloom::may_hold(&bloom, key, bucket);
+        Ok((self.jobs.is_empty() || self.jobs.iter().any(|job| holds(Key::job(*job))))
             && self.worker.as_ref().is_none_or(|name| holds(Key::worker(name)))
-            && (self.namespaces.is_empty() || self.namespaces.iter().any(|name| holds(Key::namespace(name))))
+            && (self.namespaces.is_empty() || self.namespaces.iter().any(|name| holds(Key::namespace(name)))))
     }
 }
 
@@ -150,13 +165,15 @@ impl View {
             unwritten
                 .filter(|row| row.id <= from)
                 .for_each(|row| tail.entry(row.bucket()).or_default().push(row));
-            let summaries = self.transaction.open_table(SUMMARIES)?;
+            let (summaries, blooms) =
+                (self.transaction.open_table(SUMMARIES)?, self.transaction.open_table(BLOOMS)?);
             let mut stored = summaries.range(..=(from.0 / BUCKET_IDS, u64::MAX))?.rev();
             let mut next_stored = |below: u64| -> Result<Option<u64>> {
                 for entry in stored.by_ref() {
                     let (key, summary) = entry?;
                     let bucket = key.value().0;
-                    if bucket < below && filter.may_admit(bucket, &unpack(summary.value())?) {
+                    let bloom = || unpack(blooms.get(key.value())?.context("a block has no filter")?.value());
+                    if bucket < below && filter.may_admit(bucket, &unpack(summary.value())?, bloom)? {
                         return Ok(Some(bucket));
                     }
                 }
