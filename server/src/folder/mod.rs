@@ -4,7 +4,7 @@
 //! node.toml                     who the node is, the cluster's secret, and settings
 //! ca.pem cert.pem key.pem       with TLS
 //! ca-key.pem                    with a generated CA, so that any node can vouch for a new one
-//! data/                         format, lock, incarnation, log/, log-mark, snapshot, history/
+//! data/                         format, lock, incarnation, log/, log-mark, log-spool, snapshot, history/
 //! ```
 
 mod address;

@@ -152,6 +152,9 @@ impl Leader {
 fn spawn_epoch(state: State, proposer: Proposer, mailbox: Arc<Mailbox>) -> oneshot::Receiver<()> {
     let (running, ended) = oneshot::channel();
     let run = move || {
+        // By default the kernel may wake a thread 50 µs late, and every instant would be.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN));
         let mut epoch = Epoch::new(state, proposer, mailbox);
         // Declared last, so dropped first: freeing a large planner takes a while, and nobody need wait for it.
         let _running = running;

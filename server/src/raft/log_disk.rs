@@ -1,6 +1,7 @@
 //! The Raft log on disk. This is the only module that knows sled.
 //!
-//! One thread writes, and sled never flushes by itself, so each `sync` is one atomic step of the whole store.
+//! One thread writes, and sled never flushes by itself, so each flush is one atomic step of the whole store. Between
+//! flushes the `spool` keeps appended entries durable.
 //!
 //! sled reads damage in its own journal as a torn write, and silently goes back to an older state. A node that has
 //! forgotten a vote or an entry can lose what was acknowledged, so a small *mark* file beside sled notes how far it
@@ -13,18 +14,20 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use prost::Message;
 use sched_proto::peer;
 
 use super::codec;
+use super::seal::{seal, unseal};
+use super::spool::Spool;
 use super::types::{Entry, LeaderId, LogId, Vote};
 
 /// sled rewrites a whole leaf for each change, so leaves are kept small.
 const LEAF_FANOUT: usize = 8;
 /// Recent entries are served from memory above this module.
 const CACHE_BYTES: usize = 1 << 20;
-/// Batches are compact already, and compression is on the path of every commit.
+/// Batches are compact already, and a commit may wait for their compression.
 const ZSTD_LEVEL: i32 = -3;
 /// Within one sector, so that a power cut cannot tear it.
 const MARK_BYTES: usize = 128;
@@ -33,6 +36,7 @@ const RECORD_BYTES: usize = MARK_BYTES - 4;
 const ENTRY_PREFIX: u8 = b'e';
 const VOTE_KEY: &[u8] = b"vote";
 const PURGED_KEY: &[u8] = b"purged";
+const ROUND_KEY: &[u8] = b"round";
 
 /// Term, node and index.
 type StoredId = (u64, u64, u64);
@@ -51,28 +55,47 @@ pub struct Mark {
 pub struct Disk {
     /// A sled handle serves one thread at a time.
     db: Mutex<sled::Db<LEAF_FANOUT>>,
+    spool: Mutex<Spool>,
     mark: File,
 }
 
 impl Disk {
     pub fn open(folder: &Path) -> io::Result<Disk> {
         let config = sled::Config::new().path(folder.join("log")).flush_every_ms(None);
-        let db = config.cache_capacity_bytes(CACHE_BYTES).zstd_compression_level(ZSTD_LEVEL).open()?;
+        let db: sled::Db<LEAF_FANOUT> =
+            config.cache_capacity_bytes(CACHE_BYTES).zstd_compression_level(ZSTD_LEVEL).open()?;
+        let round = db.get(ROUND_KEY)?.map_or(Ok(0), |value| read_record(&value))?;
+        let (spool, entries) = Spool::open(&folder.join("log-spool"), round)?;
+        for entry in entries.into_iter().map(seal) {
+            db.insert(entry_key(read_entry(&entry)?.log_id.index), entry)?;
+        }
         let path = folder.join("log-mark");
         let disk = Disk {
             db: Mutex::new(db),
+            spool: Mutex::new(spool),
             mark: File::options().read(true).write(true).create(true).truncate(false).open(path)?,
         };
         if disk.mark.metadata()?.len() == 0 {
             disk.set_mark(Mark::default())?;
             disk.sync_mark()?;
-            File::open(folder)?.sync_all()?;
         }
+        File::open(folder)?.sync_all()?;
+        disk.sync()?;
         Ok(disk)
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        self.db.lock().flush().map(drop)
+        self.spool.lock().sync(|round| {
+            let db = self.db.lock();
+            db.insert(ROUND_KEY, record(round)?)?;
+            db.flush().map(drop)
+        })
+    }
+
+    /// sled, for a change that the spool cannot hold.
+    fn to_flush(&self) -> MutexGuard<'_, sled::Db<LEAF_FANOUT>> {
+        self.spool.lock().require_flush();
+        self.db.lock()
     }
 
     /// Every stored entry, in order. Some may be purged and not yet removed.
@@ -86,14 +109,13 @@ impl Disk {
     }
 
     pub fn put_entry(&self, entry: &Entry) -> io::Result<()> {
-        self.db
-            .lock()
-            .insert(entry_key(entry.log_id.index), seal(codec::encode_entry(entry).encode_to_vec()))
-            .map(drop)
+        let bytes = codec::encode_entry(entry).encode_to_vec();
+        self.spool.lock().push(&bytes);
+        self.db.lock().insert(entry_key(entry.log_id.index), seal(bytes)).map(drop)
     }
 
     pub fn remove_entry(&self, index: u64) -> io::Result<()> {
-        self.db.lock().remove(entry_key(index)).map(drop)
+        self.to_flush().remove(entry_key(index)).map(drop)
     }
 
     pub fn vote(&self) -> io::Result<Option<Vote>> {
@@ -101,7 +123,7 @@ impl Disk {
     }
 
     pub fn put_vote(&self, vote: Vote) -> io::Result<()> {
-        self.db.lock().insert(VOTE_KEY, record(store_vote(vote))?).map(drop)
+        self.to_flush().insert(VOTE_KEY, record(store_vote(vote))?).map(drop)
     }
 
     pub fn purged(&self) -> io::Result<Option<LogId>> {
@@ -109,7 +131,7 @@ impl Disk {
     }
 
     pub fn put_purged(&self, id: LogId) -> io::Result<()> {
-        self.db.lock().insert(PURGED_KEY, record(store_id(id))?).map(drop)
+        self.to_flush().insert(PURGED_KEY, record(store_id(id))?).map(drop)
     }
 
     pub fn mark(&self) -> io::Result<Mark> {
@@ -148,18 +170,6 @@ fn record(value: impl bincode::Encode) -> io::Result<Vec<u8>> {
 fn read_record<T: bincode::Decode<()>>(value: &[u8]) -> io::Result<T> {
     let config = bincode::config::standard().with_limit::<RECORD_BYTES>();
     Ok(bincode::decode_from_slice(unseal(value)?, config).map_err(io::Error::other)?.0)
-}
-
-fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    bytes
-}
-
-fn unseal(value: &[u8]) -> io::Result<&[u8]> {
-    match value.split_last_chunk() {
-        Some((bytes, crc)) if crc32fast::hash(bytes) == u32::from_le_bytes(*crc) => Ok(bytes),
-        _ => Err(io::Error::other("a checksum in the log is wrong")),
-    }
 }
 
 fn store_id(id: LogId) -> StoredId {

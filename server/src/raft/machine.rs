@@ -15,7 +15,7 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias;
 use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, StoredMembership};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use sched_core::state::{Record, State};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
@@ -26,6 +26,8 @@ use crate::history::History;
 
 /// A batch up to this size applies within a few milliseconds.
 const BRIEF_BYTES: usize = 128 << 10;
+/// Batches up to this size in all take less time to apply than another thread takes to wake.
+const TINY_BYTES: usize = 1 << 10;
 
 /// The state, and where in the log it stands.
 #[derive(Clone, Default)]
@@ -126,8 +128,17 @@ impl Machine {
         Ok((applied, chunks))
     }
 
-    fn apply_all(&self, entries: Vec<EntryResponder<Types>>) -> io::Result<()> {
-        let _applying = self.0.applying.lock();
+    fn are_tiny(&self, entries: &[EntryResponder<Types>]) -> bool {
+        let size = |(entry, _): &EntryResponder<Types>| match &entry.payload {
+            EntryPayload::Normal(Command::Batch(proposal)) => Some(proposal.bytes.len()),
+            _ => None,
+        };
+        // The last part of a staged decision applies all the others.
+        entries.iter().map(size).sum::<Option<usize>>().is_some_and(|bytes| bytes <= TINY_BYTES)
+            && !self.0.applied.lock().state.is_staging()
+    }
+
+    fn apply_all(&self, entries: Vec<EntryResponder<Types>>, _applying: MutexGuard<()>) -> io::Result<()> {
         for (entry, responder) in entries {
             let accepted = self.apply_entry(entry)?;
             responder.into_iter().for_each(|responder| responder.send(accepted));
@@ -217,8 +228,13 @@ impl RaftStateMachine<Types> for Machine {
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let (machine, entries) = (self.clone(), entries.try_collect().await?);
-        spawn_blocking(move || machine.apply_all(entries)).await?
+        let (machine, entries): (_, Vec<_>) = (self.clone(), entries.try_collect().await?);
+        if self.are_tiny(&entries)
+            && let Some(applying) = self.0.applying.try_lock()
+        {
+            return self.apply_all(entries, applying);
+        }
+        spawn_blocking(move || machine.apply_all(entries, machine.0.applying.lock())).await?
     }
 
     async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {

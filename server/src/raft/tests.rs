@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use super::log::LogStore;
 use super::machine::Machine;
+use super::spool::SPOOL_BYTES;
 use super::*;
 use crate::history::{History, Retention};
 
@@ -89,7 +90,7 @@ async fn damage_in_the_middle_of_sleds_journal_is_not_taken_for_a_shorter_log() 
     let folder = TempDir::new().unwrap();
     let mut store = LogStore::open(folder.path()).unwrap();
     for index in 0..20 {
-        store.blocking_append([entry(1, index, 10)]).await.unwrap();
+        store.blocking_append([entry(1, index, SPOOL_BYTES)]).await.unwrap();
     }
     drop(store);
     let is_journal =
@@ -103,6 +104,60 @@ async fn damage_in_the_middle_of_sleds_journal_is_not_taken_for_a_shorter_log() 
 
     let error = LogStore::open(folder.path()).err().unwrap();
     assert!(error.to_string().contains("lost writes"), "{error}");
+}
+
+/// What a crash would leave: dropping a store flushes sled.
+fn image_of(folder: &Path) -> TempDir {
+    let image = TempDir::new().unwrap();
+    for file in files(folder) {
+        let copy = image.path().join(file.strip_prefix(folder).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(file, copy).unwrap();
+    }
+    image
+}
+
+async fn entries_in(folder: &Path) -> Vec<peer::Entry> {
+    encoded(&LogStore::open(folder).unwrap().reader().try_get_log_entries(..).await.unwrap())
+}
+
+/// The entries are of one size, so that each round's records lie exactly on those of the round before.
+#[tokio::test]
+async fn a_crash_keeps_every_synced_entry_and_brings_back_none_that_was_truncated() {
+    let folder = TempDir::new().unwrap();
+    let (mut store, mut expected) = (LogStore::open(folder.path()).unwrap(), Vec::new());
+    for (term, kept) in [(1, 1), (2, 3), (3, 11)] {
+        for _ in 0..10 {
+            expected.push(entry(term, expected.len() as u64, SPOOL_BYTES / 5));
+            store.blocking_append(expected.last().cloned()).await.unwrap();
+            assert_eq!(entries_in(image_of(folder.path()).path()).await, encoded(&expected));
+        }
+        expected.truncate(kept);
+        store.truncate_after(Some(expected[kept - 1].log_id)).await.unwrap();
+        assert_eq!(entries_in(image_of(folder.path()).path()).await, encoded(&expected));
+    }
+}
+
+#[tokio::test]
+async fn damage_in_the_spool_is_told_from_a_torn_write_by_the_mark() {
+    let folder = TempDir::new().unwrap();
+    let mut store = LogStore::open(folder.path()).unwrap();
+    store.blocking_append([entry(1, 0, 100)]).await.unwrap();
+    let earlier_mark = fs::read(folder.path().join("log-mark")).unwrap();
+    store.blocking_append([entry(1, 1, 100)]).await.unwrap();
+    let spoiled = || {
+        let image = image_of(folder.path());
+        let mut bytes = fs::read(image.path().join("log-spool")).unwrap();
+        bytes[200] ^= 1;
+        fs::write(image.path().join("log-spool"), bytes).unwrap();
+        image
+    };
+    let error = LogStore::open(spoiled().path()).err().unwrap();
+    assert!(error.to_string().contains("lost writes"), "{error}");
+
+    let torn = spoiled();
+    fs::write(torn.path().join("log-mark"), earlier_mark).unwrap();
+    assert_eq!(entries_in(torn.path()).await, encoded(&[entry(1, 0, 100)]));
 }
 
 proptest! {

@@ -88,7 +88,7 @@ impl Strike<'_> {
     fn flip_bit(&mut self, data: &Path) -> Result<String> {
         let mut files = files_under(data);
         files.retain(|file| {
-            ["log", "log-mark", "snapshot"].iter().any(|name| file.starts_with(data.join(name)))
+            ["log", "log-mark", "log-spool", "snapshot"].iter().any(|name| file.starts_with(data.join(name)))
         });
         files.retain(|file| fs::read(file).is_ok_and(|bytes| bytes.iter().any(|byte| *byte != 0)));
         files.sort();
