@@ -8,8 +8,11 @@ use crate::schedule::{Timetable, TimetableKey};
 use crate::state::State;
 use crate::time::{Span, WallTime};
 
-/// Beyond this many, all are dropped and compiled again as they are needed.
+/// Schedules beyond this many are compiled each time. Jobs fire in turn, so evicting others for them would only
+/// make every one a miss.
 const CACHED: usize = 100_000;
+/// After this many such misses all are dropped, since some may be of jobs that are gone.
+const MISSES: usize = 100 * CACHED;
 
 /// The job's timetable, with its calendar. `None` for a job with no schedule, or with one that this version cannot
 /// compile.
@@ -32,6 +35,7 @@ pub(super) struct Timetables {
     compiled: Vec<Compiled>,
     /// Neighbours usually share a schedule, and comparing is cheaper than hashing.
     latest: Option<(TimetableKey, usize)>,
+    misses: usize,
 }
 
 struct Compiled {
@@ -73,19 +77,29 @@ impl Timetables {
     fn get(&mut self, state: &State, spec: &JobSpec) -> Option<&mut Compiled> {
         if !self.latest.as_ref().is_some_and(|(key, _)| key.matches(spec)) {
             let key = TimetableKey::of(spec)?;
-            if self.compiled.len() >= CACHED && !self.places.contains_key(&key) {
-                *self = Timetables::default();
-            }
-            let place = *self.places.entry(key.clone()).or_insert_with(|| {
-                self.compiled.push(Compiled {
-                    timetable: timetable(state, spec),
-                    next_after: None,
-                    stretches: [None; 2],
-                });
-                self.compiled.len() - 1
-            });
+            let place = self.places.get(&key).copied().unwrap_or_else(|| self.compile(state, spec, &key));
             self.latest = Some((key, place));
         }
         self.compiled.get_mut(self.latest.as_ref()?.1)
+    }
+
+    /// Gives its place. Once the cache is full, that is the one after the last, which each newcomer takes in turn.
+    fn compile(&mut self, state: &State, spec: &JobSpec, key: &TimetableKey) -> usize {
+        if self.misses >= MISSES {
+            *self = Timetables::default();
+        }
+        let place = self.places.len();
+        if place < CACHED {
+            self.places.insert(key.clone(), place);
+        } else {
+            self.misses += 1;
+        }
+        self.compiled.truncate(place);
+        self.compiled.push(Compiled {
+            timetable: timetable(state, spec),
+            next_after: None,
+            stretches: [None; 2],
+        });
+        place
     }
 }

@@ -1,8 +1,9 @@
 //! Matches of a cron expression on a wall clock with no zone, in seconds since 1970.
 //!
-//! The `cron` crate walks seconds, minutes, hours, months and years. It is never shown the day fields, which it
-//! misreads or refuses, nor a zone, in which it can go backwards. Its schedules are several times the size of
-//! ours and slow to build, so they are not kept with each job: each thread remembers those it used lately.
+//! Times of day are counted out on the expression's bit sets, which takes no memory and a few nanoseconds, so a
+//! million distinct expressions cost what one does. The `cron` crate walks to the next month and year that match. It is
+//! never shown the day fields, which it misreads or refuses, nor a zone, in which it can go backwards. Its schedules
+//! are slow to build, so each thread remembers those it used lately.
 
 use std::cell::RefCell;
 
@@ -23,17 +24,34 @@ thread_local! {
     static WALKERS: RefCell<FxHashMap<Clock, cron::Schedule>> = RefCell::default();
 }
 
+/// A schedule of the first midnight of each month that the clock has.
 fn walker(clock: &Clock) -> cron::Schedule {
     fn list(values: impl Iterator<Item = u32>) -> String {
         values.map(|value| value.to_string()).collect::<Vec<_>>().join(",")
     }
-    let field =
-        |set: u64, size: u32| if set.count_ones() == size { "*".to_owned() } else { list(members(set)) };
-    let (seconds, minutes) = (field(clock.seconds, 60), field(clock.minutes, 60));
-    let (hours, months) = (field(clock.hours, 24), field(clock.months, 12));
     let years = clock.limited_years().map_or_else(|| "*".to_owned(), |years| list(years.into_iter()));
-    let expression = format!("{seconds} {minutes} {hours} * {months} * {years}");
+    let expression = format!("0 0 0 1 {} * {years}", list(members(clock.months)));
     expression.parse().expect("every field is a list of numbers within its range")
+}
+
+/// The start of the first month after this second that the clock has.
+fn next_month(clock: &Clock, after: i64) -> Option<i64> {
+    let mut months = *clock;
+    (months.seconds, months.minutes, months.hours) = (0, 0, 0);
+    WALKERS.with_borrow_mut(|walkers| {
+        if walkers.len() >= REMEMBERED_WALKERS {
+            walkers.clear();
+        }
+        let walker = walkers.entry(months).or_insert_with(|| walker(&months));
+        Some(walker.after(&DateTime::from_timestamp(after, 0)?).next()?.timestamp())
+    })
+}
+
+/// The days of this date's month that match, with bit `n` for day `n`.
+fn days_in_month_of(cron: &Cron, date: Date) -> u64 {
+    let clock = &cron.clock;
+    let has_month = clock.has_year(date.year() as u32) && clock.months >> date.month() & 1 == 1;
+    if has_month { cron.days.in_month_of(date).into() } else { 0 }
 }
 
 fn date_of(wall: i64) -> Option<Date> {
@@ -42,22 +60,20 @@ fn date_of(wall: i64) -> Option<Date> {
 
 /// The first match at or after `from`.
 pub(super) fn first_from(cron: &Cron, mut from: i64) -> Option<i64> {
-    WALKERS.with_borrow_mut(|walkers| {
-        if walkers.len() >= REMEMBERED_WALKERS {
-            walkers.clear();
-        }
-        let walker = walkers.entry(cron.clock).or_insert_with(|| walker(&cron.clock));
-        loop {
-            let wall = walker.after(&DateTime::from_timestamp(from - 1, 0)?).next()?.timestamp();
-            let date = date_of(wall)?;
-            let days_ahead = match cron.days.in_month_of(date) >> date.day() {
-                0 => i64::from(date.days_in_month() - date.day()) + 1,
-                days if days & 1 == 1 => return Some(wall),
-                days => days.trailing_zeros().into(),
-            };
-            from = (wall.div_euclid(DAY) + days_ahead) * DAY;
-        }
-    })
+    let clock = &cron.clock;
+    loop {
+        let (midnight, date) = (from.div_euclid(DAY) * DAY, date_of(from)?);
+        from = match days_in_month_of(cron, date) >> date.day() {
+            0 => next_month(clock, from)?,
+            days if days & 1 == 0 => midnight + i64::from(days.trailing_zeros()) * DAY,
+            _ => match times_before(clock, from - midnight) {
+                passed if passed < times_before(clock, DAY) => {
+                    return Some(midnight + nth_time(clock, passed));
+                }
+                _ => midnight + DAY,
+            },
+        };
+    }
 }
 
 /// The matches from `from` up to, but without, `until`. It takes a step for each day.
@@ -65,11 +81,7 @@ pub(super) fn tally(cron: &Cron, from: i64, until: i64) -> Tally {
     let clock = &cron.clock;
     let (mut count, mut last) = (0, None);
     for midnight in (from.div_euclid(DAY) * DAY..until).step_by(DAY as usize) {
-        let is_chosen = |date: Date| {
-            clock.has_year(date.year() as u32)
-                && clock.months >> date.month() & 1 == 1
-                && cron.days.in_month_of(date) >> date.day() & 1 == 1
-        };
+        let is_chosen = |date: Date| days_in_month_of(cron, date) >> date.day() & 1 == 1;
         let (passed, reached) = (times_before(clock, from - midnight), times_before(clock, until - midnight));
         if reached > passed && date_of(midnight).is_some_and(is_chosen) {
             count += u64::from(reached - passed);
