@@ -6,10 +6,10 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashSet;
 
+use super::Planner;
 use super::alarms::Alarm;
 use super::fleet::{AppKey, Held, News, Seat};
 use super::queues::{Lane, LaneKey, Lanes, enqueue, leasable};
-use super::{Planner, SLICE};
 use crate::event::{Event, Leased, Pinned, ShardRef};
 use crate::id::{Fence, RunId, WorkerId};
 use crate::limits;
@@ -60,14 +60,10 @@ impl Planner {
 
     /// Takes back what routes had chosen, since the workers to choose among have changed.
     fn reroute(&mut self, app: AppKey) {
+        self.router.forget_pools(app);
         let mut lanes = self.queues.take(app);
-        let mut shards = Vec::new();
-        for lane in lanes.values_mut() {
-            lane.candidates = None;
-            if lane.worker.is_some() {
-                shards.extend(lane.shards.drain(..));
-            }
-        }
+        let routed = lanes.values_mut().filter(|lane| lane.worker.is_some());
+        let mut shards: Vec<ShardRef> = routed.flat_map(|lane| lane.shards.drain(..)).collect();
         self.queues.put_back(app, lanes);
         shards.sort_unstable();
         shards.into_iter().for_each(|shard| self.queue_shard(shard));
@@ -75,6 +71,7 @@ impl Planner {
 
     /// Sorts all the app's waiting shards into lanes again, after a drain has changed what they need.
     pub(super) fn requeue(&mut self, app: AppKey) {
+        self.router.forget_pools(app);
         let mut shards: Vec<ShardRef> =
             self.queues.take(app).into_values().flat_map(|lane| lane.shards).collect();
         shards.sort_unstable();
@@ -85,7 +82,8 @@ impl Planner {
         let (mut lanes, mut order, mut slice) = (self.queues.take(app), Order::new(), Slice::default());
         lanes.values_mut().for_each(|lane| lane.tidy(self.journal.state()));
         lanes.keys().for_each(|key| line_up(&mut order, &lanes, *key));
-        let mut budget = SLICE;
+        self.router.begin_slice();
+        let mut budget = self.slice();
         while budget > 0
             && let Some((.., key)) = order.pop()
         {
@@ -110,7 +108,7 @@ impl Planner {
     }
 
     fn serve(&mut self, app: AppKey, lanes: &mut Lanes, key: LaneKey, slice: &mut Slice) -> Front {
-        let Some(Lane { worker: chosen, shards, candidates, .. }) = lanes.get_mut(&key) else {
+        let Some(Lane { worker: chosen, shards, .. }) = lanes.get_mut(&key) else {
             return Front::Blocked;
         };
         let Some(at) = shards.front().copied() else { return Front::Blocked };
@@ -127,25 +125,21 @@ impl Planner {
         };
         let worker = match *chosen {
             Some(worker) => worker,
-            None => {
-                let suited = self.fleet.by_name(app).filter(|seat| seat.is_candidate(open));
-                let candidates =
-                    candidates.get_or_insert_with(|| suited.map(|seat| seat.worker.id).collect());
-                if candidates.is_empty() {
+            None if open.run.shards.is_empty() => {
+                let workers =
+                    Column(self.fleet.candidates(app, open).take(limits::SHARDS as usize).collect());
+                if workers.is_empty() {
                     return Front::Blocked;
                 }
-                if open.run.shards.is_empty() {
-                    let workers = Column(candidates.iter().take(limits::SHARDS as usize).copied().collect());
-                    slice.pinned.push(Pinned { run: at.run, workers });
-                    slice.taken.insert(at);
-                    shards.pop_front();
-                    return Front::Gone(None);
-                }
-                let Some(worker) = self.router.choose(&self.fleet, app, candidates, open, at.shard) else {
-                    return Front::Blocked;
-                };
-                worker
+                slice.pinned.push(Pinned { run: at.run, workers });
+                slice.taken.insert(at);
+                shards.pop_front();
+                return Front::Gone(None);
             }
+            None => match self.router.choose(&self.fleet, app, key, open, at.shard) {
+                Some(worker) => worker,
+                None => return Front::Blocked,
+            },
         };
         let seat = self.fleet.get(worker);
         let fits = |seat: &&Seat| seat.has_room(open) && seat.worker.suits(&open.spec, open.run.step());

@@ -50,9 +50,9 @@ struct Verdicts {
 
 impl Planner {
     pub(super) fn fire_due(&mut self) {
-        let jobs = self.timers.pop(self.now.wall, SLICE);
+        let jobs = self.timers.pop(self.now.wall, self.slice());
         if !jobs.is_empty() {
-            self.fire(&jobs, Urgency::Patient, SLICE);
+            self.fire(&jobs, Urgency::Patient, self.slice());
         }
     }
 

@@ -344,6 +344,11 @@ impl Fleet {
         self.apps.get(&app).into_iter().flat_map(|app| &app.by_name).filter_map(|(_, id)| self.seats.get(id))
     }
 
+    /// The app's workers that routes count in for the run, by name.
+    pub fn candidates(&self, app: AppKey, open: &OpenRun) -> impl Iterator<Item = WorkerId> {
+        self.by_name(app).filter(|seat| seat.is_candidate(open)).map(|seat| seat.worker.id)
+    }
+
     /// The app's workers that have a free slot, those with the most first.
     pub fn by_room(&self, app: AppKey) -> impl Iterator<Item = &Seat> {
         self.apps.get(&app).into_iter().flat_map(|app| &app.by_room).filter_map(|(.., id)| self.seats.get(id))

@@ -57,6 +57,10 @@ const STALL: Span = Span::from_millis(500);
 const UNCONFIRMED_CUTS: usize = 4;
 /// Shards fired, alarms rung or tasks leased in one tick, so that results and calls get through in between.
 const SLICE: usize = 2048;
+/// A message to a worker and its answer cost as much as ten runs, so with many workers a slice grows to give each
+/// this many tasks, up to `SLICE_MAX`.
+const TASKS_A_MESSAGE: usize = 32;
+const SLICE_MAX: usize = 16 * SLICE;
 
 pub struct Planner {
     journal: journal::Journal,
@@ -196,6 +200,10 @@ impl Planner {
     /// What only the leader knows about each worker.
     pub fn presence(&self, now: Now) -> Vec<Presence> {
         self.fleet.presence(now.mono)
+    }
+
+    fn slice(&self) -> usize {
+        (TASKS_A_MESSAGE * self.state().workers().len()).clamp(SLICE, SLICE_MAX)
     }
 
     fn may_start(&self) -> bool {

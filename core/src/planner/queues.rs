@@ -27,8 +27,6 @@ pub(super) struct Lane {
     /// The worker that a route has chosen for these shards, or that they are pinned to.
     pub worker: Option<WorkerId>,
     pub shards: VecDeque<ShardRef>,
-    /// The workers that could run them, by name. Dropped when the app's workers change.
-    pub candidates: Option<Vec<WorkerId>>,
     /// How many shards were left when stale ones were last cleared out.
     tidied_len: usize,
 }
