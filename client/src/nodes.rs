@@ -6,6 +6,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use sched_proto::header;
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status};
@@ -76,14 +77,14 @@ impl Nodes {
         let mut request = Request::new(message);
         request.metadata_mut().insert("authorization", self.authorization.clone());
         if reach == Reach::Direct {
-            request.metadata_mut().insert("sched-endpoints", self.listed.clone());
+            request.metadata_mut().insert(header::ENDPOINTS, self.listed.clone());
         }
         request
     }
 
     /// The node to which a status redirects.
     pub fn leader_in(&self, status: &Status) -> Option<usize> {
-        let leader = status.metadata().get("sched-leader")?.to_str().ok()?;
+        let leader = status.metadata().get(header::LEADER)?.to_str().ok()?;
         self.addresses.iter().position(|address| address == leader)
     }
 }

@@ -32,4 +32,9 @@ pub mod header {
     pub const JOB: &str = "sched-job-bin";
     /// With the value `true`, the node answers a read from its own copy, which may be behind.
     pub const LOCAL: &str = "sched-local";
+    /// The addresses that the caller can reach, separated by commas. A follower redirects to a leader among them.
+    pub const ENDPOINTS: &str = "sched-endpoints";
+    /// In a redirect, the leader's address. In a call, the leader that the caller was last told of: a follower then
+    /// waits up to a second for news of another before it names that one again.
+    pub const LEADER: &str = "sched-leader";
 }

@@ -29,6 +29,9 @@ use crate::protocol::{Action, Health, Session, StopReason};
 const NEWS_INTERVAL: Span = Span::from_millis(100);
 /// Timers stand still during suspend, so the boot clock is read at least this often.
 const LONGEST_SLEEP: Span = Span::from_millis(250);
+/// A search outlives its cause by this long, so that a leader which is often slow does not have every worker making
+/// new connections each time.
+const SEARCH_LINGERS: Span = Span::from_secs(10);
 
 pub(super) struct Link {
     session: Session,
@@ -38,6 +41,8 @@ pub(super) struct Link {
     attempts: FxHashMap<Fence, Attempt>,
     stream: Option<WorkStream>,
     search: Option<BoxFuture<'static, Route>>,
+    /// When the stream was last missing or in doubt.
+    doubted_at: MonoTime,
     /// How long to wait before the next search. It grows while streams end without having brought any orders.
     backoff: Duration,
     mail: Vec<Mail>,
@@ -60,6 +65,7 @@ impl Link {
             attempts: FxHashMap::default(),
             stream: None,
             search: None,
+            doubted_at: MonoTime(0),
             backoff: Duration::ZERO,
             mail: Vec::new(),
             receipts: FxHashMap::default(),
@@ -149,7 +155,7 @@ impl Link {
         self.session.disconnected();
     }
 
-    /// Sends what is due, and keeps a search going exactly while the stream is missing or in doubt.
+    /// Sends what is due, and keeps a search going while the stream is missing or in doubt.
     fn tend_stream(&mut self, now: MonoTime) {
         if self.session.health(now) == Health::Silent {
             self.close();
@@ -160,10 +166,12 @@ impl Link {
             }
         }
         let current = self.stream.as_ref().map(|stream| stream.node);
-        if self.refusal.is_some() || current.is_some() && self.session.health(now) == Health::Answering {
+        let in_doubt = current.is_none() || self.session.health(now) != Health::Answering;
+        if in_doubt && self.refusal.is_none() {
+            self.doubted_at = now;
+            self.search.get_or_insert_with(|| stream::search(&self.nodes, current, Duration::ZERO));
+        } else if self.refusal.is_some() || now.since(self.doubted_at) > SEARCH_LINGERS {
             self.search = None;
-        } else if self.search.is_none() {
-            self.search = Some(stream::search(&self.nodes, current, Duration::ZERO));
         }
     }
 

@@ -3,7 +3,8 @@
 //! A node answers a stream that ends with no report as it would answer a real one, up to the point of reading the
 //! hello: it redirects, or holds the call while it knows no leader, or refuses it as empty. The last means "I would
 //! serve you". Asking that way disturbs nothing, so all nodes are asked at once, and a dead or frozen one costs no
-//! time. It also lets a worker look for a new leader while it keeps its stream to a slow one.
+//! time. It also lets a worker look for a new leader while it keeps its stream to a slow one. A node that is asked
+//! again is told which leader it named, and answers when that changes, so the search is prompt without polling.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,11 +13,11 @@ use futures_util::future::{self, BoxFuture};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
 use sched_proto::workers_client::WorkersClient;
-use sched_proto::{Orders, Report};
+use sched_proto::{Orders, Report, header};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::transport::Channel;
-use tonic::{Code, Status};
+use tonic::{Code, Request, Status};
 
 use crate::nodes::{FORWARD_AFTER, Nodes, Reach, reason};
 
@@ -45,7 +46,7 @@ impl WorkStream {
         WorkStream {
             node: route.node,
             reports,
-            orders: call(nodes, route, UnboundedReceiverStream::new(queue)),
+            orders: call(route, nodes.request(UnboundedReceiverStream::new(queue), route.reach)),
         }
     }
 
@@ -91,6 +92,7 @@ async fn probe(nodes: Arc<Nodes>, node: usize, adrift: bool) -> Route {
     let mut redirect: Option<(usize, Instant)> = None;
     let mut warned = !adrift;
     loop {
+        let asked = Instant::now();
         let channel = match connected.take() {
             Some(channel) => Ok(channel),
             None => nodes.connect(node).await,
@@ -101,7 +103,11 @@ async fn probe(nodes: Arc<Nodes>, node: usize, adrift: bool) -> Route {
                 let cut_off = adrift && redirect.is_some_and(|(_, since)| since.elapsed() >= FORWARD_AFTER);
                 let route =
                     Route { node, channel, reach: if cut_off { Reach::Forwarded } else { Reach::Direct } };
-                let status = match call(&nodes, &route, stream::empty()).next().await {
+                let mut request = nodes.request(stream::empty(), route.reach);
+                if let Some(Ok(known)) = redirect.map(|(leader, _)| nodes.address(leader).parse()) {
+                    request.metadata_mut().insert(header::LEADER, known);
+                }
+                let status = match call(&route, request).next().await {
                     Some(Err(status)) if !is_final(&status) => status,
                     _ => return route,
                 };
@@ -121,18 +127,16 @@ async fn probe(nodes: Arc<Nodes>, node: usize, adrift: bool) -> Route {
             warned = true;
         }
         // Quick through an election, then slower, so that a long outage costs little.
-        let pause = (began.elapsed() / 100).clamp(Duration::from_millis(2), Duration::from_millis(250));
-        tokio::time::sleep(pause).await;
+        let pause = (began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(250));
+        tokio::time::sleep_until((asked + pause).into()).await;
     }
 }
 
 fn call(
-    nodes: &Nodes,
     route: &Route,
-    reports: impl Stream<Item = Report> + Send + 'static,
+    request: Request<impl Stream<Item = Report> + Send + 'static>,
 ) -> BoxStream<'static, Result<Orders, Status>> {
     let mut client = WorkersClient::new(route.channel.clone()).max_decoding_message_size(ORDERS_BYTES);
-    let request = nodes.request(reports, route.reach);
     let response = async move { client.work(request).await.map(tonic::Response::into_inner) };
     stream::once(response).try_flatten().boxed()
 }

@@ -18,6 +18,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use hyper::client::conn::http2::SendRequest;
 use parking_lot::Mutex;
+use sched_proto::header::{ENDPOINTS, LEADER, LOCAL};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -33,9 +34,10 @@ const HOLD: Duration = Duration::from_secs(3);
 const REDIAL: Duration = Duration::from_millis(100);
 /// How soon a request that no leader took is sent again.
 const RESEND: Duration = Duration::from_millis(20);
+/// How long a caller that already knows of this leader is kept waiting for news of another. Without the wait, every
+/// worker that doubts a slow leader would have to poll, and together they would keep it slow.
+const WATCH: Duration = Duration::from_secs(1);
 
-const ENDPOINTS_HEADER: &str = "sched-endpoints";
-const LEADER_HEADER: &str = "sched-leader";
 /// Marks a call that has had its one hop.
 const FORWARDED_HEADER: &str = "sched-forwarded";
 
@@ -89,7 +91,8 @@ impl Forwarder {
 
     async fn deliver(&self, request: Request, next: Next, deadline: Instant) -> Response {
         let (is_grpc, had_hop, stopping) = (is_grpc(&request), had_hop(&request), self.cluster.stopping());
-        let listed = if is_grpc { text(&request, ENDPOINTS_HEADER).to_owned() } else { String::new() };
+        let listed = if is_grpc { text(&request, ENDPOINTS).to_owned() } else { String::new() };
+        let known = text(&request, LEADER).to_owned();
         let outage_page = console::outage_page(&request);
         let refuse = |error: ApiError| match outage_page {
             Some(page) => page(&error),
@@ -98,7 +101,7 @@ impl Forwarder {
         };
         let way = tokio::select! {
             biased;
-            way = timeout_at(deadline, self.find_way(&listed, had_hop)) => {
+            way = timeout_at(deadline, self.find_way(&listed, &known, had_hop)) => {
                 way.unwrap_or_else(|_| Way::Refuse(self.cluster.why_no_route()))
             }
             () = stopping.cancelled() => Way::Refuse(ClusterError::NoLeader),
@@ -108,8 +111,7 @@ impl Forwarder {
             Way::Redirect(address) => {
                 let mut response = refuse(ApiError::new(Code::NoLeader, format!("the leader is {address}")));
                 response.headers_mut().extend(
-                    HeaderValue::try_from(address)
-                        .map(|to| (header::HeaderName::from_static(LEADER_HEADER), to)),
+                    HeaderValue::try_from(address).map(|to| (header::HeaderName::from_static(LEADER), to)),
                 );
                 response
             }
@@ -118,7 +120,7 @@ impl Forwarder {
         }
     }
 
-    async fn find_way(&self, listed: &str, had_hop: bool) -> Way {
+    async fn find_way(&self, listed: &str, mut known: &str, had_hop: bool) -> Way {
         loop {
             let route = self.cluster.route(Route::Unknown).await;
             let Route::To(leader) = route else { return Way::Here };
@@ -126,7 +128,11 @@ impl Forwarder {
             if had_hop {
                 return Way::Refuse(ClusterError::NoLeader);
             } else if !address.is_empty() && listed.split(',').any(|endpoint| endpoint.trim() == address) {
-                return Way::Redirect(address);
+                if address != std::mem::take(&mut known) {
+                    return Way::Redirect(address);
+                }
+                let _ = timeout_at(Instant::now() + WATCH, self.cluster.route(route)).await;
+                continue;
             }
             let link = self.link(leader);
             let dial = async {
@@ -161,7 +167,7 @@ fn is_local(request: &Request) -> bool {
     let path = request.uri().path();
     LOCAL_PATHS.contains(&path)
         || LOCAL_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
-        || text(request, sched_proto::header::LOCAL) == "true"
+        || text(request, LOCAL) == "true"
 }
 
 async fn proxy(

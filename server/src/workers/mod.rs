@@ -131,5 +131,5 @@ async fn revocation(cluster: &Cluster, grant: &Grant) -> Status {
 }
 
 fn unavailable(error: ClusterError) -> Status {
-    ApiError::new(Code::NoLeader, error.to_string()).into()
+    ApiError::from(error).into()
 }

@@ -1,7 +1,9 @@
 //! The Workers service, spoken to by hand.
 
+use std::time::{Duration, Instant};
+
 use sched_proto::workers_client::WorkersClient;
-use sched_proto::{Hello, Offer, Orders, Report, RevokeTokenRequest, Task, TriggerRequest};
+use sched_proto::{Hello, Offer, Orders, Report, RevokeTokenRequest, Task, TriggerRequest, header};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
@@ -88,6 +90,20 @@ async fn a_stream_needs_a_token_that_covers_its_hello_for_as_long_as_it_lasts() 
     let revoked = Stream::join(&cluster, 4, 60_000).await;
     cluster.admin().revoke_token(RevokeTokenRequest { name: "worker".into() }).await.unwrap();
     assert_eq!(revoked.ending().await, Code::Unauthenticated);
+}
+
+#[tokio::test]
+async fn a_follower_keeps_a_worker_that_knows_its_leader_waiting_for_news() {
+    let cluster = Cluster::of(3).await;
+    let (leader, follower) = (cluster.settled().await, cluster.follower().await);
+    let address = cluster.address(leader);
+    let mut request = bearing(&cluster.config("worker").token, tokio_stream::empty::<Report>());
+    request.metadata_mut().insert(header::ENDPOINTS, address.parse().unwrap());
+    request.metadata_mut().insert(header::LEADER, address.parse().unwrap());
+    let began = Instant::now();
+    let redirect = WorkersClient::new(cluster.channel(follower)).work(request).await.unwrap_err();
+    assert_eq!(redirect.metadata().get(header::LEADER).unwrap(), address);
+    assert!(began.elapsed() >= Duration::from_secs(1));
 }
 
 #[tokio::test]
