@@ -71,7 +71,7 @@ pub struct Shape {
     pub route: Option<String>,
     #[arg(long, default_value = "handler")]
     pub action: Action,
-    /// Workers, all in one process, each with its own stream and lease
+    /// Workers, up to 1,000 to a process, each with its own stream and lease
     #[arg(long, default_value_t = 1, value_parser = positive())]
     pub workers: u32,
     /// Slots of each worker [default: 16384 for handlers, 32 for commands, 256 for HTTP]

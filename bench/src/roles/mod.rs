@@ -4,6 +4,7 @@ mod executor;
 mod worker;
 
 use std::env;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -19,7 +20,7 @@ pub const VARIABLE: &str = "BENCH_ROLE";
 #[derive(Serialize, Deserialize)]
 pub enum Role {
     /// schedd's workers, on the public library.
-    Worker { config: PathBuf, record: PathBuf, shape: Shape },
+    Worker { config: PathBuf, record: PathBuf, shape: Shape, numbers: Range<u32> },
     /// What a command job runs.
     Command { record: PathBuf },
     /// What HTTP jobs call.
@@ -42,7 +43,9 @@ impl Role {
     pub fn play(self) -> Result<()> {
         match self {
             Role::Command { record } => Ok(worker::start_of(|name| env::var(name).ok())?.append_to(&record)?),
-            Role::Worker { config, record, shape } => serve(record, worker::work(config, shape)),
+            Role::Worker { config, record, shape, numbers } => {
+                serve(record, worker::work(config, shape, numbers))
+            }
             Role::Receiver { port, record } => serve(record, worker::receive(port)),
             Role::Executor { port, admins, record } => serve(record, executor::serve(port, admins)),
         }

@@ -1,6 +1,7 @@
 //! schedd's handlers, which do nothing but record their start.
 
 use std::future::{pending, ready};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -31,7 +32,7 @@ pub fn mix(number: u64) -> u64 {
     })
 }
 
-pub async fn work(config: PathBuf, shape: Shape) -> Result<()> {
+pub async fn work(config: PathBuf, shape: Shape, numbers: Range<u32>) -> Result<()> {
     tracing_subscriber::fmt().with_ansi(false).init();
     let (config, fail_percent) = (Config::load(config)?, shape.fail_percent);
     let worker = |index| {
@@ -47,7 +48,7 @@ pub async fn work(config: PathBuf, shape: Shape) -> Result<()> {
             .handler("nothing", |_| ready(Ok(())))
             .run_until(pending())
     };
-    try_join_all((0..shape.workers).map(worker)).await?;
+    try_join_all(numbers.map(worker)).await?;
     Ok(())
 }
 

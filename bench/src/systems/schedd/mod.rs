@@ -150,12 +150,18 @@ fn configure(path: PathBuf, shape: &Shape, links: &[delay::Link]) -> Result<()> 
 
 /// Gives the action by which a job reaches them.
 fn start_workers(stage: &mut Stage, shape: &Shape) -> Result<Value> {
-    let worker = Role::Worker {
-        config: stage.path("cluster/worker.toml"),
-        record: stage.new_record()?,
-        shape: shape.clone(),
-    };
-    stage.spawn("worker", Side::Worker, &mut worker.command()?)?;
+    // A worker has several open files, and a process may have only so many.
+    const WORKERS_A_PROCESS: u32 = 1_000;
+    for first in (0..shape.workers).step_by(WORKERS_A_PROCESS as usize) {
+        let worker = Role::Worker {
+            config: stage.path("cluster/worker.toml"),
+            record: stage.new_record()?,
+            shape: shape.clone(),
+            numbers: first..shape.workers.min(first + WORKERS_A_PROCESS),
+        };
+        let name = if first == 0 { "worker".into() } else { format!("worker{first}") };
+        stage.spawn(&name, Side::Worker, &mut worker.command()?)?;
+    }
     Ok(match shape.action {
         Action::Handler => json!({"handler": "mark"}),
         Action::Command => {
