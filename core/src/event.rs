@@ -48,7 +48,7 @@ impl Batch {
 pub(crate) struct Entry {
     #[prost(
         oneof = "Event",
-        tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36"
+        tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36,37"
     )]
     pub event: Option<Event>,
 }
@@ -138,6 +138,9 @@ pub enum Event {
     /// Firing, held since a restore, goes on.
     #[prost(message, tag = "35")]
     Released(()),
+    /// Every clock was ahead. The stamps on jobs and open runs that lie in the future come back to the present.
+    #[prost(message, tag = "37")]
+    TimeReset(()),
 }
 
 /// Each job fired for an instant, making the next run.
@@ -369,6 +372,9 @@ pub struct ParentArrived {
     pub parent: Text,
     #[prost(message, required, tag = "5")]
     pub returned: Text,
+    /// The job is called on for the instant now, so no other parent may call on it again.
+    #[prost(bool, tag = "6")]
+    pub calls: bool,
 }
 
 /// The job waits no longer for its parents at this instant.

@@ -139,6 +139,9 @@ pub struct Join {
     pub returned: Vec<Text>,
     #[prost(message, required, tag = "5")]
     pub opened_at: WallTime,
+    /// The job has been called on for this instant. It is stored because `after` may be edited while a join is open.
+    #[prost(bool, tag = "6")]
+    pub called: bool,
 }
 
 impl Job {

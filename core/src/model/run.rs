@@ -246,6 +246,11 @@ pub struct Attempt {
     pub timed_out: bool,
 }
 
+impl RunDetails {
+    /// The trigger of a scheduled run's descendants.
+    pub const AFTER: &str = "after";
+}
+
 impl Run {
     /// The current step, from 0.
     pub fn step(&self) -> u32 {
@@ -254,6 +259,14 @@ impl Run {
 
     pub fn trigger(&self) -> Option<&Text> {
         self.details.as_ref().map(|details| &details.trigger).filter(|trigger| !trigger.is_empty())
+    }
+
+    /// The trigger as it goes into the idempotency key. A child may also have its parent's schedule or event, and
+    /// its two runs for one instant must not share a key.
+    pub fn key_trigger(&self) -> Option<Text> {
+        let trigger = self.trigger()?;
+        let is_inherited = self.cause == Cause::Parent && **trigger != *RunDetails::AFTER;
+        Some(if is_inherited { format!("{}-{trigger}", RunDetails::AFTER).into() } else { trigger.clone() })
     }
 
     pub fn params(&self) -> Option<&Text> {
@@ -268,15 +281,20 @@ impl Run {
         self.details.as_ref().map_or(0, |details| details.reopened)
     }
 
+    /// Whether its turn has come already, whatever the job's concurrency is now. A reopened run waits for a new turn.
+    pub fn has_started(&self) -> bool {
+        self.state == RunState::Running && self.reopened() == 0
+            || self.shards.iter().any(|shard| shard.leased().is_some())
+    }
+
     pub fn verdict(&self) -> Verdict {
         Verdict::new(self.state, self.reason)
     }
 
-    /// Undoes the run's end.
+    /// Undoes the run's end. A run that was being stopped still is.
     pub(crate) fn reopen(&mut self) {
         (self.state, self.reason, self.ended_at) = (RunState::Running, Reason::None, None);
-        let details = self.details_mut();
-        (details.stopping, details.reopened) = (None, details.reopened + 1);
+        self.details_mut().reopened += 1;
     }
 
     pub(crate) fn details_mut(&mut self) -> &mut RunDetails {

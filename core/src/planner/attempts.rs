@@ -67,7 +67,9 @@ impl Planner {
         }
         self.lost.remove(&result.fence);
         if open.run.ended_at.is_some() {
-            if !state.jobs().contains_key(&open.run.job) {
+            // Only a success matters to a run that was stopped: a retry by hand must not repeat it.
+            let is_moot = open.run.stopping().is_some() && result.outcome != Outcome::Succeeded;
+            if is_moot || !state.jobs().contains_key(&open.run.job) {
                 return;
             }
             self.note_reopening(at.run, open.run.reopened());
@@ -126,6 +128,10 @@ impl Planner {
         }
         if again {
             self.queue_shard(at);
+        }
+        if outcome == Outcome::NotStarted {
+            // The run may be waiting again, after its `start_within` has rung in vain.
+            self.welcome_run(at.run);
         }
         if let Some(job) = pause {
             self.set_paused(&[job], true, &format!("the timeout of run {}", at.run).into());

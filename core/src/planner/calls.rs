@@ -8,7 +8,7 @@ use crate::event::{Event, Setting, WorkerDrained};
 use crate::id::{JobId, RunId, WorkerId};
 use crate::limits;
 use crate::message::{Call, Output, Request, Target, Ticket};
-use crate::model::{Code, Reason, Refusal, Remembered, Reply, RequestKey, RunState, ShardState, Verdict};
+use crate::model::{Cause, Code, Reason, Refusal, Remembered, Reply, RequestKey, RunState, Verdict};
 use crate::time::Span;
 use crate::wire::Text;
 
@@ -63,7 +63,9 @@ impl Planner {
             Request::Pause(target) => Ok(self.set_paused(&self.resolve(&target)?, true, by)),
             Request::Resume(target) => Ok(self.set_paused(&self.resolve(&target)?, false, by)),
             Request::Delete(target) => self.delete(&self.resolve(&target)?, by),
-            Request::Trigger { target, params } => self.trigger(&self.resolve(&target)?, params, by),
+            Request::Trigger { target, params } => {
+                self.open_all(&self.resolve(&target)?, Cause::Manual, params, by)
+            }
             Request::Publish { namespace, event, key, payload } => {
                 self.publish(&namespace, &event, key, payload, by)
             }
@@ -154,40 +156,6 @@ impl Planner {
         let changed = write.len() as u32;
         write.into_iter().for_each(|setting| self.journal.emit(Event::Set(setting)));
         Ok(Reply { changed, ..Reply::default() })
-    }
-
-    /// The one way in which a cursor moves back: every clock was ahead, and its jobs would otherwise sit idle
-    /// until real time caught up.
-    fn reset_time(&mut self) -> Reply {
-        let now = self.now.wall;
-        let ahead = self.state().jobs().values().filter(|job| job.cursor > now);
-        let jobs: Vec<JobId> = ahead.map(|job| job.id).collect();
-        self.restart_schedules(&jobs, |_| now);
-        Reply { changed: jobs.len() as u32, ..Reply::default() }
-    }
-
-    /// Whatever came due or was waiting after the backup may have run in the old cluster. A job that must never
-    /// start twice gives those up.
-    fn release(&mut self, skip: bool) -> Result<Reply, Refusal> {
-        let state = self.state().clone();
-        if state.counters().held_since.is_none() {
-            return Err(Refusal::new(
-                Code::Conflict,
-                "firing is not held: only a restored cluster needs releasing",
-            ));
-        }
-        let jobs: Vec<JobId> =
-            state.jobs().values().filter(|job| skip || !job.spec.failover).map(|job| job.id).collect();
-        self.miss_overdue(&jobs, Reason::Restored);
-        for open in state.runs().values().filter(|open| skip || !open.spec.failover) {
-            let unstarted = open.run.shards.iter().any(|shard| shard.state == ShardState::Ready);
-            let doubtful = unstarted || open.run.shards.is_empty() || skip;
-            if doubtful && Some(open.run.opened_at) <= state.counters().held_since {
-                self.stop_run(open.run.id, Verdict::new(RunState::Failed, Reason::Restored));
-            }
-        }
-        self.journal.emit(Event::Released(()));
-        Ok(Reply { changed: 1, ..Reply::default() })
     }
 }
 

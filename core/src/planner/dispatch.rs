@@ -186,7 +186,7 @@ pub(super) fn task(OpenRun { spec, run }: &OpenRun, index: u32, fence: Fence) ->
         run: run.id,
         spec: spec.0.clone(),
         instant: run.instant,
-        trigger: run.trigger().cloned(),
+        trigger: run.key_trigger(),
         step: run.step(),
         shard: index,
         shards: run.shards.len() as u32,

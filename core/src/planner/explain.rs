@@ -5,7 +5,8 @@ use std::fmt;
 use super::overlap;
 use crate::id::RunId;
 use crate::job::{JobSpec, nearest};
-use crate::model::{Code, Job, OpenRun, Refusal, RunState, ShardState};
+use crate::limits;
+use crate::model::{Code, Job, OpenRun, Refusal, ShardState};
 use crate::state::State;
 use crate::time::WallTime;
 use crate::wire::Text;
@@ -32,7 +33,7 @@ pub fn find_job<'a>(state: &'a State, namespace: &str, name: &str) -> Result<&'a
             before.chain(names.range::<_, str>((Included(name), Unbounded))).map(|(name, _)| &**name)
         });
         let hint = did_you_mean(name, near).unwrap_or_else(|| "see `schedctl job list`".to_owned());
-        let name = name[..name.floor_char_boundary(255)].escape_debug();
+        let name = name[..name.floor_char_boundary(limits::NAME_BYTES)].escape_debug();
         Refusal::new(Code::NotFound, format!("there is no job `{name}` in namespace `{namespace}`; {hint}"))
     })
 }
@@ -77,8 +78,8 @@ pub fn wait_of(state: &State, OpenRun { spec, run }: &OpenRun, now: WallTime) ->
     if run.stopping().is_some() || earliest.is_none() && !run.shards.is_empty() {
         return None;
     }
-    let started = run.state == RunState::Running && run.reopened() == 0;
-    let ahead = state.jobs().get(&run.job).filter(|_| !started).and_then(|job| {
+
+    let ahead = state.jobs().get(&run.job).filter(|_| !run.has_started()).and_then(|job| {
         let in_turn = job.runs.iter().take(overlap::concurrency(&job.spec)).any(|id| *id == run.id);
         job.runs.first().filter(|_| !in_turn)
     });

@@ -24,6 +24,7 @@ mod outbox;
 mod overlap;
 mod params;
 mod queues;
+mod recovery;
 mod reports;
 mod retry;
 mod review;

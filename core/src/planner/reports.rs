@@ -218,7 +218,10 @@ fn check_hello(hello: &Hello) -> Result<(), Refusal> {
     if hello.instance == 0 {
         return Err(invalid("a worker's instance must be a random number other than 0"));
     }
-    if names.iter().any(|name| name.is_empty() || name.len() > 255 || name.contains(char::is_control)) {
+    if names
+        .iter()
+        .any(|name| name.is_empty() || name.len() > limits::NAME_BYTES || name.contains(char::is_control))
+    {
         return Err(invalid(
             "a worker's name, namespace and app must each be 1 to 255 bytes, with no control character",
         ));

@@ -26,9 +26,7 @@ impl Planner {
         for open in state.runs().values() {
             self.recover_attempts(open);
             // A run that has started goes on, even if an edit has since lowered the job's concurrency.
-            if open.run.state == RunState::Running && open.run.reopened() == 0
-                || open.run.shards.iter().any(|shard| shard.leased().is_some())
-            {
+            if open.run.has_started() {
                 self.admit(open.run.id);
             }
             self.welcome_run(open.run.id);
@@ -233,19 +231,16 @@ fn next(OpenRun { spec, run }: &OpenRun) -> Option<Next> {
     if run.shards.iter().rev().any(unfinished) || run.shards.is_empty() && stopping.is_none() {
         return None;
     }
-    let mut failed =
-        run.shards.iter().filter(|shard| shard.state != ShardState::Succeeded).map(failure).peekable();
-    let succeeded = failed.peek().is_none() && !run.shards.is_empty();
-    let end = |verdict| Some(Next::End { verdict, revivable: false });
+    let failed = run.shards.iter().find(|shard| shard.state != ShardState::Succeeded);
+    let succeeded = failed.is_none() && !run.shards.is_empty();
+    let is_lost = |shard: &Shard| shard.attempts.last().is_some_and(|last| last.outcome == Outcome::Lost);
+    let end = |verdict| Some(Next::End { verdict, revivable: !succeeded && run.shards.iter().any(is_lost) });
     match stopping {
         // Work that was all done before the cancel got through is reported as done.
         _ if succeeded && run.step() + 1 >= spec.step_count() => end(Verdict::SUCCEEDED),
         Some(verdict) => end(verdict),
         None if succeeded => Some(Next::Step),
-        None => {
-            let verdict = Verdict::new(RunState::Failed, *failed.peek()?);
-            Some(Next::End { verdict, revivable: failed.any(|reason| reason == Reason::Lost) })
-        }
+        None => end(Verdict::new(RunState::Failed, failure(failed?))),
     }
 }
 

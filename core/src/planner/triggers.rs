@@ -18,15 +18,6 @@ use crate::wire::{Column, Text};
 const RETRIED_RUN_BYTES: usize = 16 << 20;
 
 impl Planner {
-    pub(super) fn trigger(
-        &mut self,
-        jobs: &[JobId],
-        params: Option<Text>,
-        by: &Text,
-    ) -> Result<Reply, Refusal> {
-        self.open_all(jobs, Cause::Manual, params, by)
-    }
-
     pub(super) fn publish(
         &mut self,
         namespace: &Text,
@@ -50,7 +41,7 @@ impl Planner {
     }
 
     /// Opens a run of each job under one trigger id, by which their descendants can meet in a join.
-    fn open_all(
+    pub(super) fn open_all(
         &mut self,
         jobs: &[JobId],
         cause: Cause,
@@ -126,6 +117,7 @@ impl Planner {
         let Some(job) = state.jobs().get(&open.run.job) else { return conflict("its job has been deleted") };
         check_room(job)?;
         open.run.reopen();
+        open.run.details_mut().stopping = None;
         for shard in open.run.shards.iter_mut().filter(|shard| shard.state != ShardState::Succeeded) {
             let forgiven = shard.attempts.len() as u32;
             shard.state = ShardState::Ready;

@@ -17,10 +17,6 @@ use crate::state::State;
 use crate::time::WallTime;
 use crate::wire::Text;
 
-/// The trigger of a scheduled run's descendants. A child may have a schedule too, and its two runs for one instant
-/// must not share an idempotency key.
-const AFTER_SCHEDULED: &str = "after";
-
 /// Who is called on when a job succeeds or an event is published.
 #[derive(Default)]
 pub(super) struct Links {
@@ -28,7 +24,7 @@ pub(super) struct Links {
     listeners: FxHashMap<(Arc<str>, Arc<str>), BTreeSet<JobId>>,
 }
 
-fn parents_of<'a>(state: &'a State, job: &'a Job) -> impl Iterator<Item = JobId> {
+pub(super) fn parents_of<'a>(state: &'a State, job: &'a Job) -> impl Iterator<Item = JobId> {
     let names = job.spec.after.iter().flat_map(|after| &after.parents);
     names.filter_map(|name| Some(state.job_named(&job.spec.namespace, name)?.id))
 }
@@ -86,7 +82,7 @@ impl Success {
             name: Text(spec.name.clone()),
             run: run.id,
             instant: run.instant,
-            trigger: run.trigger().cloned().unwrap_or_else(|| AFTER_SCHEDULED.into()),
+            trigger: run.trigger().cloned().unwrap_or_else(|| RunDetails::AFTER.into()),
             returned: params::returned_by(run),
         }
     }
@@ -99,52 +95,56 @@ impl Success {
 impl Planner {
     pub(super) fn call_children(&mut self, success: &Success) {
         for child in self.links.children(success.job) {
-            let after = self.state().jobs().get(&child).and_then(|job| job.spec.after.as_ref());
-            match (after.map_or(0, |after| after.parents.len()), &success.returned) {
-                (2.., Ok(returned)) => self.join(child, success, returned.clone().unwrap_or_default()),
-                _ => self.call_child(child, success, success.returned.clone()),
+            // A join may be left from when the job had more parents.
+            let joins = self.state().jobs().get(&child).is_some_and(|job| {
+                job.spec.after.as_ref().is_some_and(|after| after.parents.len() > 1)
+                    || job.joins().iter().any(|join| success.is_for(join))
+            });
+            match &success.returned {
+                Ok(returned) if joins => self.join(child, success, returned.clone().unwrap_or_default()),
+                returned => self.call_child(child, success, returned.clone()),
             }
         }
     }
 
     fn join(&mut self, child: JobId, success: &Success, returned: Text) {
         let Some(job) = self.state().jobs().get(&child) else { return };
-        let Some(after) = job.spec.after.clone() else { return };
+        let Some(after) = &job.spec.after else { return };
         let known = job.joins().iter().rfind(|join| success.is_for(join));
         if known.is_some_and(|join| join.parents.contains(&success.name)) {
             return;
         }
-        let (first, instant, trigger) = (known.is_none(), success.instant, success.trigger.clone());
+        let (instant, trigger) = (success.instant, success.trigger.clone());
         let floor = job.details.as_ref().and_then(|details| details.joins_floor);
-        if after.any && first && Some(instant) <= floor {
+        if after.any && known.is_none() && Some(instant) <= floor {
             return self.decline(child, instant, Cause::Parent, Reason::JoinGivenUp);
         }
-        let parent = success.name.clone();
+        let returned_by = |name: &Arc<str>| match success.name.0 == *name {
+            true => Some(&returned),
+            false => known?.returned.get(known?.parents.iter().position(|parent| parent.0 == *name)?),
+        };
+        // In the order in which the parents are listed, so that the outcome does not depend on who was faster.
+        let all: Option<Vec<&Text>> = after.parents.iter().map(returned_by).collect();
+        let is_complete = all.is_some();
+        let params = match all {
+            _ if known.is_some_and(|join| join.called) => None,
+            _ if after.any => Some(success.returned.clone()),
+            all => all.map(params::merge),
+        };
         self.journal.emit(Event::ParentArrived(ParentArrived {
             job: child,
             instant,
-            trigger,
-            parent,
+            trigger: trigger.clone(),
+            parent: success.name.clone(),
             returned,
+            calls: params.is_some(),
         }));
-        let joins = self.state().jobs().get(&child).map_or(&[][..], Job::joins);
-        let Some(join) = joins.iter().rfind(|join| success.is_for(join)).cloned() else { return };
-        let place = |name: &Arc<str>| join.parents.iter().position(|parent| parent.0 == *name);
-        let places: Option<Vec<usize>> = after.parents.iter().map(place).collect();
-        if places.is_some() {
-            let closed =
-                JoinClosed { job: child, instant, trigger: join.trigger.clone(), bars_latecomers: false };
+        if is_complete {
+            let closed = JoinClosed { job: child, instant, trigger, bars_latecomers: false };
             self.journal.emit(Event::JoinClosed(closed));
         }
-        match places {
-            _ if after.any && first => self.call_child(child, success, success.returned.clone()),
-            // In the order in which the parents are listed, so that the outcome does not depend on who was faster.
-            Some(places) if !after.any => self.call_child(
-                child,
-                success,
-                params::merge(places.iter().filter_map(|place| join.returned.get(*place))),
-            ),
-            _ => {}
+        if let Some(params) = params {
+            self.call_child(child, success, params);
         }
         self.give_up_joins(child);
     }
@@ -186,15 +186,14 @@ impl Planner {
                 return self.alarms.set(deadline, Alarm::Join(id));
             }
             self.alarms.clear(deadline, Alarm::Join(id));
-            let has_run = job.spec.after.as_ref().is_some_and(|after| after.any);
-            let (instant, trigger) = (oldest.instant, oldest.trigger.clone());
+            let (instant, trigger, called) = (oldest.instant, oldest.trigger.clone(), oldest.called);
             self.journal.emit(Event::JoinClosed(JoinClosed {
                 job: id,
                 instant,
                 trigger,
-                bars_latecomers: has_run,
+                bars_latecomers: called,
             }));
-            if !has_run {
+            if !called {
                 self.decline(id, instant, Cause::Parent, Reason::JoinGivenUp);
             }
         }

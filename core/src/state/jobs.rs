@@ -157,6 +157,7 @@ impl State {
         });
         joins[index].parents.push(event.parent.clone());
         joins[index].returned.push(event.returned.clone());
+        joins[index].called |= event.calls;
     }
 
     pub(super) fn close_join(&mut self, event: &JoinClosed) {

@@ -9,6 +9,7 @@ mod jobs;
 mod record;
 mod runs;
 mod snapshot;
+mod time_reset;
 
 use std::sync::Arc;
 
@@ -176,6 +177,7 @@ impl State {
                 None => drop(self.settings.remove(&setting.key)),
             },
             Event::Released(()) => self.counters.held_since = None,
+            Event::TimeReset(()) => self.reset_time(),
         }
     }
 

@@ -60,11 +60,11 @@ fn ended_alike(facts: &Facts, attempt: &Attempt, handler: &Handler) -> bool {
     handler.ended.is_some_and(|(at, ending)| ending == expected && attempt.ended >= Some(at - facts.skew(at)))
 }
 
-/// A worker that lives on resends a success until it is heard, and with no successor it counts, unless its run
-/// has been cancelled. A run that was retried by hand no longer shows whether it had been.
+/// A worker that lives on resends a success until it is heard, and with no successor it counts, unless its job
+/// has been deleted. A retry by hand may fail a shard that has no worker left, with no new attempt.
 fn is_success_dropped(facts: &Facts, run: &Run, attempt: &Attempt, handler: &Handler) -> bool {
-    (attempt.outcome, run.reason, handler.ending())
-        == (Outcome::Lost, Some(Reason::Lost), Some(Ending::Succeeded))
+    (attempt.outcome, handler.ending()) == (Outcome::Lost, Some(Ending::Succeeded))
+        && matches!(run.reason, Some(Reason::Lost | Reason::Requested | Reason::Replaced))
         && facts.workers.get(&*handler.worker).is_some_and(|worker| worker.exited.is_none())
         && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Delete)
         && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Retry { run: run.id })
