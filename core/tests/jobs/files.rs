@@ -38,6 +38,16 @@ fn the_way_a_file_was_saved_changes_nothing() {
 }
 
 #[test]
+fn json_may_hold_bare_what_yaml_may_not() {
+    let text = "a\u{7f}\u{85}\u{9b}\u{ffff}\\b";
+    let json = serde_json::json!({"jobs": [{"name": "a", "handler": "h", "description": text}]});
+    let read = file(&json.to_string());
+    assert_eq!(read.jobs[0].description.as_deref().unwrap(), text);
+    assert!(!read.to_json().contains('\u{9b}'));
+    assert_eq!(file(&read.to_yaml()), read);
+}
+
+#[test]
 fn spellings_with_one_meaning_are_read() {
     let loose = "Overlap: SKIP, route: Round-Robin, shardParams: [a], failover: No, TimeZone: asia/shanghai, \
                  priority: '3', timeout: 90 Seconds, resources: {cpu: 1500m, memory: 1g}, description: ";

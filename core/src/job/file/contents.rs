@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::tree::escape_unprintable;
 use crate::job::calendar::Calendar;
 use crate::job::channel::Channel;
 use crate::job::policy::{Resources, Retry};
@@ -76,20 +77,6 @@ fn each_briefly<S: serde::Serializer>(jobs: &[JobSpec], serializer: S) -> Result
     serializer.collect_seq(jobs.iter().map(JobSpec::to_value))
 }
 
-/// JSON lets these stand bare, but a terminal may obey them, and the YAML parser that reads JSON refuses them.
-fn escaped(plain: &str) -> String {
-    let mut json = String::with_capacity(plain.len());
-    for character in plain.chars() {
-        match character {
-            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
-                json += &format!("\\u{:04x}", u32::from(character))
-            }
-            _ => json.push(character),
-        }
-    }
-    json
-}
-
 impl JobFile {
     fn brief(&self) -> impl Serialize {
         Brief {
@@ -105,12 +92,13 @@ impl JobFile {
     }
 
     pub fn to_json(&self) -> String {
-        escaped(&serde_json::to_string_pretty(&self.brief()).expect("JSON can hold any job")) + "\n"
+        let json = serde_json::to_string_pretty(&self.brief()).expect("JSON can hold any job");
+        escape_unprintable(&json).into_owned() + "\n"
     }
 
     /// As [`Self::to_json`] without white space, for sending to a cluster.
     pub fn to_compact_json(&self) -> String {
-        escaped(&serde_json::to_string(&self.brief()).expect("JSON can hold any job"))
+        escape_unprintable(&serde_json::to_string(&self.brief()).expect("JSON can hold any job")).into_owned()
     }
 
     pub fn to_yaml(&self) -> String {

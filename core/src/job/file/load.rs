@@ -191,7 +191,7 @@ impl Reading<'_> {
             let cause = "the file holds a NUL character; save it as UTF-8 text";
             return Err(Misread::new(before.matches('\n').count() as u32 + 1, cause));
         }
-        tree::parse(text)?
+        tree::parse(&tree::escape_unprintable(text))?
             .iter()
             .filter(|document| !document.is_null())
             .try_for_each(|document| self.document(document))

@@ -7,7 +7,8 @@ use super::tree::{self, Kind, Node};
 
 /// The documents of a file, with each value other than null as the text that was written.
 pub fn parse_texts(text: &str, file_name: &str) -> Result<Vec<Value>, FileError> {
-    let documents = tree::parse(text).map_err(|misread| {
+    let text = tree::escape_unprintable(text);
+    let documents = tree::parse(&text).map_err(|misread| {
         let place = Place { file: file_name.into(), line: misread.line.unwrap_or(1) };
         FileError { faults: vec![Fault { place, subject: String::new(), error: misread.error }] }
     })?;

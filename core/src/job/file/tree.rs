@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::misread::Misread;
@@ -103,7 +104,24 @@ impl<'a> Node<'a> {
     }
 }
 
-/// The documents of a text.
+/// JSON lets some characters stand bare that YAML refuses and a terminal may obey. Other text is left as it is.
+pub(super) fn escape_unprintable(text: &str) -> Cow<'_, str> {
+    let is_unprintable = |character| matches!(character, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    let is_json = || serde_json::from_str::<IgnoredAny>(text.trim_start_matches('\u{feff}')).is_ok();
+    if !text.contains(is_unprintable) || !is_json() {
+        return text.into();
+    }
+    let mut json = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_unprintable(character) {
+            true => json += &format!("\\u{:04x}", u32::from(character)),
+            false => json.push(character),
+        }
+    }
+    json.into()
+}
+
+/// The documents of a text, which has been through [`escape_unprintable`].
 pub(super) fn parse(text: &str) -> Result<Vec<Node<'_>>, Misread> {
     let options = serde_saphyr::granit_parser::options! { emit_comments: false };
     let events = Parser::new_from_str_with_options(text, options);
