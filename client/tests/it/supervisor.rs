@@ -102,6 +102,21 @@ async fn the_worker_clears_up_after_a_killed_supervisor() {
 }
 
 #[tokio::test]
+async fn the_kernel_clears_up_when_neither_worker_nor_supervisor_can() {
+    let rig = Rig::start().await;
+    let line = "trap '' HUP IO TERM; (sleep 300 & echo $! > orphan); sleep 300 & \
+                echo $PPID $$ $! $(cat orphan) > new; mv new pids; wait";
+    rig.node.give(job(1, json!({"command": line}))).await;
+    let pids = until("the ids", || fs::read_to_string(rig.path("pids")).ok()).await;
+    let pids: Vec<String> = pids.split_whitespace().map(String::from).collect();
+    assert_eq!(living(&pids), 4);
+    // A frozen worker can no more clear up than a dead one, and cannot be quicker than the second signal.
+    rig.signal(Signal::STOP);
+    kill_process(Pid::from_raw(pids[0].parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    all_die(&pids).await;
+}
+
+#[tokio::test]
 async fn sigterm_lets_running_work_finish_and_exits_cleanly() {
     let mut rig = Rig::start().await;
     rig.node.give(job(1, json!({"command": "echo started; until [ -e go ]; do sleep 0.1; done"}))).await;

@@ -8,6 +8,7 @@ mod downloads;
 mod plan;
 mod supervisor;
 mod tree;
+mod tripwire;
 mod user;
 
 use std::io;

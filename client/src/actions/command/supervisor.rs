@@ -25,6 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::plan::{self, Instruction, Plan, Verdict};
 use super::tree;
+use super::tripwire::Tripwire;
 use crate::clock;
 
 /// Unlike the worker's name, so that killing workers by name leaves their supervisors to clean up.
@@ -69,6 +70,7 @@ struct Watch {
     terminated: bool,
     kill_at: Option<MonoTime>,
     weigh_at: MonoTime,
+    _tripwire: Tripwire,
 }
 
 async fn supervise() -> io::Result<Verdict> {
@@ -121,9 +123,12 @@ impl Watch {
             command.current_dir(workdir);
         }
         let become_user = plan.user.as_ref().map(|user| user.becoming());
+        let tripwire = Tripwire::new()?;
+        let aim = tripwire.aiming();
         let before_exec = move || {
+            aim()?;
             become_user.as_ref().map_or(Ok(()), |become_user| become_user())?;
-            // Last, since a change of user clears it. It covers a supervisor that is killed along with its worker.
+            // Last, since a change of user clears it. It covers a main process that has left its group.
             Ok(unix::set_parent_process_death_signal(Some(Signal::KILL))?)
         };
         // SAFETY: between fork and exec the closure makes only system calls, and allocates nothing.
@@ -138,6 +143,7 @@ impl Watch {
             terminated: false,
             kill_at: None,
             weigh_at: MonoTime(0),
+            _tripwire: tripwire,
         })
     }
 
