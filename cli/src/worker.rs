@@ -107,7 +107,7 @@ pub async fn run(command: Command, session: &Session) -> Result<()> {
 
 async fn work(args: Run, session: &Session) -> Result<()> {
     output::start_logging();
-    let commands = CommandWorker { expose_env: args.expose_env, users: args.user };
+    let commands = CommandWorker::default().expose_env(args.expose_env).users(args.user);
     let mut worker = commands
         .worker(session.config()?)
         .app(args.app)

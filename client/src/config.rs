@@ -15,9 +15,11 @@ use serde::{Deserialize, Serialize};
 /// `schedd init` and `schedd dev` write one as `admin.toml` and another as `worker.toml`.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Config {
     /// Nodes as `HOST:PORT`. One is enough, but list them all to outlast the loss of any.
     pub endpoints: Vec<String>,
+    /// From `schedctl token create`.
     pub token: String,
     /// The namespace to work in, if not `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -29,6 +31,7 @@ pub struct Config {
 
 /// The pieces from which a [`Config`] is put together: a file, and values that take the place of the file's.
 #[derive(Clone, Default)]
+#[doc(hidden)]
 pub struct ConfigSources {
     /// When neither this nor `endpoints` is given, the file is that of `schedd dev`.
     pub file: Option<PathBuf>,
@@ -41,7 +44,7 @@ pub struct ConfigSources {
 }
 
 /// Why a config cannot be used.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
     #[error(
@@ -70,6 +73,29 @@ pub enum ConfigError {
 }
 
 impl Config {
+    /// A config for the namespace `default`. Beyond loopback it also needs [`ca`](Config::ca).
+    pub fn new(endpoints: impl IntoIterator<Item = impl Into<String>>, token: impl Into<String>) -> Config {
+        Config::default().with_endpoints(endpoints).with_token(token)
+    }
+
+    /// The same with other nodes.
+    #[must_use]
+    pub fn with_endpoints(self, endpoints: impl IntoIterator<Item = impl Into<String>>) -> Config {
+        Config { endpoints: endpoints.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The same with another token.
+    #[must_use]
+    pub fn with_token(self, token: impl Into<String>) -> Config {
+        Config { token: token.into(), ..self }
+    }
+
+    /// The same in another namespace.
+    #[must_use]
+    pub fn with_namespace(self, namespace: impl Into<String>) -> Config {
+        Config { namespace: Some(namespace.into()), ..self }
+    }
+
     /// Reads a TOML file.
     pub fn load(path: impl AsRef<Path>) -> Result<Config, ConfigError> {
         ConfigSources { file: Some(path.as_ref().into()), ..ConfigSources::default() }.resolve()
@@ -82,6 +108,7 @@ impl Config {
     }
 
     /// The folder that `schedd dev` uses by default: `schedd/dev` under `$XDG_STATE_HOME` or `~/.local/state`.
+    #[doc(hidden)]
     pub fn dev_dir() -> PathBuf {
         let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         state.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".local/state")).join("schedd/dev")

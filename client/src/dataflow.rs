@@ -35,6 +35,7 @@ use crate::handler::HandlerResult;
 /// # }
 /// ```
 pub trait Dataflow: Send + Sync + 'static {
+    /// What a batch is made of.
     type Item: Send;
 
     /// The next batch for this shard, or an empty one when there is nothing to do.
@@ -50,8 +51,11 @@ pub trait Dataflow: Send + Sync + 'static {
 
 /// How many batches one attempt takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Batches {
+    /// One batch, or none if there is nothing to do.
     One,
+    /// Batches until a fetch finds nothing.
     UntilEmpty,
 }
 

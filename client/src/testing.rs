@@ -47,14 +47,17 @@ struct Heard {
 }
 
 impl TestAttempt {
+    /// An attempt of the job of this name.
     pub fn job(name: &str) -> TestAttempt {
         TestAttempt(Task { job: name.into(), fence: 1, run_id: 1, shards: 1, attempt: 1, ..Task::default() })
     }
 
+    /// The instant for which the job fired.
     pub fn scheduled_at(self, instant: Timestamp) -> TestAttempt {
         TestAttempt(Task { scheduled_at_ms: instant.as_millisecond(), ..self.0 })
     }
 
+    /// Which shard it is, of how many, and its param.
     pub fn shard(self, shard: u32, shards: u32, param: &str) -> TestAttempt {
         TestAttempt(Task { shard, shards, shard_param: param.into(), ..self.0 })
     }
@@ -64,6 +67,8 @@ impl TestAttempt {
         TestAttempt(Task { attempt: number, fence: number.into(), ..self.0 })
     }
 
+    /// The params, which serialize as a map.
+    ///
     /// # Panics
     /// If `params` cannot be written as JSON.
     pub fn params(self, params: impl Serialize) -> TestAttempt {
@@ -75,6 +80,7 @@ impl TestAttempt {
         TestAttempt(Task { checkpoint: Some(checkpoint.into()), ..self.0 })
     }
 
+    /// Begins the attempt, under a lease that never ends by itself.
     pub fn start(self) -> StartedAttempt {
         let instance = Instance::new("test", "default", Timing::default(), None);
         instance.set_lease_until(MonoTime(u64::MAX));

@@ -163,12 +163,8 @@ impl Founding<'_> {
             std::fs::write(self.plan.dir.join("ca.pem"), certificate)?;
         }
         for (name, token) in [("worker.toml", worker), ("admin.toml", admin)] {
-            let config = sched_client::Config {
-                endpoints: self.plan.nodes.clone(),
-                token,
-                namespace: None,
-                ca: ca.clone(),
-            };
+            let mut config = sched_client::Config::new(&self.plan.nodes, token);
+            config.ca = ca.clone();
             folder::write_private(&self.plan.dir, name, &config.to_toml())?;
         }
         Ok(())

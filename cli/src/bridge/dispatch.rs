@@ -71,7 +71,7 @@ impl Dispatcher {
             reason = attempt.cancelled() => match reason {
                 // The run goes on without the bridge, and its callback may yet reach the next one.
                 StopReason::Shutdown => None,
-                StopReason::LeaseLost | StopReason::Cancelled => return run.kill(callback).await,
+                _ => return run.kill(callback).await,
             },
             () = run.follow() => None,
         };

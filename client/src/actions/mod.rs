@@ -27,11 +27,8 @@ use crate::worker::Worker;
 /// A program that runs commands must call `supervise_if_asked` first in `main`.
 #[derive(Clone, Debug, Default)]
 pub struct CommandWorker {
-    /// The worker's variables that jobs may read with `${env:NAME}`.
-    pub expose_env: Vec<String>,
-    /// The Unix users as whom commands may run, the first being for jobs that name none. When it is empty, those
-    /// run as the worker's own user, and a job may name any.
-    pub users: Vec<String>,
+    expose_env: Vec<String>,
+    users: Vec<String>,
 }
 
 struct Executor {
@@ -42,6 +39,21 @@ struct Executor {
 }
 
 impl CommandWorker {
+    /// Adds variables of the worker's that jobs may read with `${env:NAME}`.
+    #[must_use]
+    pub fn expose_env(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> CommandWorker {
+        self.expose_env.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds Unix users as whom commands may run, the first being for jobs that name none. With no user, those run as
+    /// the worker's own, and a job may name any.
+    #[must_use]
+    pub fn users(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> CommandWorker {
+        self.users.extend(names.into_iter().map(Into::into));
+        self
+    }
+
     /// A worker with 32 slots. It can be given handlers as well.
     pub fn worker(self, config: Config) -> Worker {
         let mistake = self.mistake();

@@ -6,7 +6,8 @@ use tonic::{Code, Status};
 use crate::nodes::reason;
 
 /// A failed call. Only [`OutcomeUnknown`](AdminError::OutcomeUnknown) may have changed anything.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum AdminError {
     /// The cluster said no.
     #[error("{message}")]

@@ -61,6 +61,7 @@ pub struct Declined;
 
 /// Why a checkpoint cannot be relied on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum CheckpointError {
     #[error("a checkpoint of {0} bytes is over the limit of {VALUE_BYTES}: save a position, not the data")]
     TooLarge(usize),
@@ -79,6 +80,7 @@ impl Attempt {
         &self.0.task.job
     }
 
+    /// The job's namespace, which is the worker's.
     pub fn namespace(&self) -> &str {
         &self.0.instance.namespace
     }
@@ -93,6 +95,7 @@ impl Attempt {
         &self.0.instance.worker
     }
 
+    /// The run, as `schedctl run get` knows it.
     pub fn run_id(&self) -> u64 {
         self.0.task.run_id
     }
@@ -112,6 +115,7 @@ impl Attempt {
         self.0.task.shard
     }
 
+    /// How many shards the run has.
     pub fn shards(&self) -> u32 {
         self.0.task.shards
     }

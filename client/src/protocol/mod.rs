@@ -51,6 +51,7 @@ pub enum Action {
 
 /// Why an attempt is asked to stop, from the lightest reason to the weightiest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum StopReason {
     /// The worker is shutting down, and the time to drain has run out. A checkpoint can still be saved.
     Shutdown,
@@ -62,6 +63,7 @@ pub enum StopReason {
 
 /// How an attempt ended on the worker.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ending {
     /// With the JSON object that it returned, or empty.
     Succeeded(String),

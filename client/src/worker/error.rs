@@ -28,10 +28,3 @@ pub enum WorkerError {
     #[error("the worker could not start: {0}")]
     Start(#[from] io::Error),
 }
-
-/// A `main` that returns an error prints it this way, so it is the message and not the structure.
-impl std::fmt::Debug for WorkerError {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, formatter)
-    }
-}

@@ -48,6 +48,7 @@ pub struct Worker {
 
 /// What a worker's declaration does to a job that the cluster already has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Declare {
     /// Leaves it as it is, so that an operator's edits outlast a restart.
     IfAbsent,

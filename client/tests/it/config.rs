@@ -13,12 +13,8 @@ fn load(text: &str, token: Option<&str>) -> Result<Config, ConfigError> {
 
 #[test]
 fn a_file_round_trips_even_through_windows_and_a_flag_overrides_it() {
-    let config = Config {
-        endpoints: vec!["node:1".into()],
-        token: "hush".into(),
-        namespace: None,
-        ca: Some(CA.into()),
-    };
+    let mut config = Config::new(["node:1"], "hush");
+    config.ca = Some(CA.into());
     assert_eq!(load(&config.to_toml(), None).unwrap(), config);
     assert_eq!(load(&format!("\u{feff}{}", config.to_toml().replace('\n', "\r\n")), None).unwrap(), config);
     assert_eq!(load(&config.to_toml(), Some("other\n")).unwrap().token, "other");

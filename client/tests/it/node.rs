@@ -141,11 +141,7 @@ impl Workers for Node {
 }
 
 pub fn config(addresses: &[&str]) -> Config {
-    Config {
-        endpoints: addresses.iter().map(|&one| one.into()).collect(),
-        token: "secret".into(),
-        ..Config::default()
-    }
+    Config::new(addresses.iter().copied(), "secret")
 }
 
 pub fn redirect(address: &str) -> Status {

@@ -98,6 +98,7 @@ pub struct Http {
 /// An HTTP method.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
 pub enum Method {
     #[default]
     Get,

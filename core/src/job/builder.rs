@@ -38,7 +38,7 @@ setters! {
     cron(expression: impl Into<Arc<str>>) => cron = Some(expression.into());
     every(period: impl Into<Duration>) => every = Some(period.into().into());
     delay(pause: impl Into<Duration>) => delay = Some(pause.into().into());
-    once_at(time: impl Into<WallTime>) => at = Some(Box::new(time.into()));
+    at(time: impl Into<WallTime>) => at = Some(Box::new(time.into()));
     on_event(event: impl Into<Arc<str>>) => on_event = Some(event.into());
     after(all: impl IntoIterator<Item = impl Into<Arc<str>>>) => after = parents(false, all);
     after_any(any: impl IntoIterator<Item = impl Into<Arc<str>>>) => after = parents(true, any);
@@ -56,7 +56,7 @@ setters! {
     route(route: Route) => route = route;
     priority(priority: i32) => priority = priority;
     overlap(policy: Overlap) => overlap = policy;
-    with_max_runs(count: u16) => max_runs = Some(count);
+    max_runs(count: u16) => max_runs = Some(count);
     misfire(policy: Misfire) => misfire = policy;
     misfire_after(lateness: impl Into<Duration>) => misfire_after = lateness.into().into();
     start_within(wait: impl Into<Duration>) => start_within = Some(wait.into().into());
@@ -79,7 +79,7 @@ impl JobSpec {
 
     /// Adds one of `labels`.
     #[must_use]
-    pub fn with_label(mut self, key: &str, value: &str) -> JobSpec {
+    pub fn label(mut self, key: &str, value: &str) -> JobSpec {
         self.labels.insert(key, value);
         self
     }

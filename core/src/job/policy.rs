@@ -28,6 +28,7 @@ macro_rules! choice {
 
 choice! {
     /// How a worker is chosen for each shard.
+    #[non_exhaustive]
     Route {
         /// Spread a run's shards evenly, most free capacity first.
         #[default]
@@ -48,15 +49,16 @@ choice! {
         First,
         /// The last worker with room.
         Last,
-        /// The worker that has run this job least often.
+        /// The worker that this route has chosen least often, over all jobs.
         LeastUsed,
-        /// The worker that has not run this job for longest.
+        /// The worker that this route chose longest ago, over all jobs.
         LeastRecent,
     }
 }
 
 choice! {
     /// What an instant does while an earlier run is still open.
+    #[non_exhaustive]
     Overlap {
         /// Wait for it. Instants beyond `max_runs` are skipped.
         #[default]
@@ -97,6 +99,7 @@ choice! {
 
 choice! {
     /// What follows an attempt that timed out.
+    #[non_exhaustive]
     OnTimeout {
         /// Follow the retry policy.
         #[default]
@@ -110,6 +113,7 @@ choice! {
 
 choice! {
     /// What a worker that cannot renew its lease does with the attempt.
+    #[non_exhaustive]
     OnLeaseLoss {
         /// Stop it before the lease ends.
         #[default]

@@ -24,7 +24,8 @@ impl Selector {
     pub fn matches(&self, job: &JobSpec) -> bool {
         self.0.iter().all(|term| {
             let has = job
-                .label(&term.key)
+                .labels
+                .get(&term.key)
                 .is_some_and(|found| term.value.as_ref().is_none_or(|value| value == found));
             has != term.negated
         })

@@ -230,17 +230,13 @@ impl JobSpec {
     }
 
     /// The most runs that may be open at once.
-    pub fn max_runs(&self) -> usize {
+    pub fn open_runs_max(&self) -> usize {
         match (self.overlap, self.max_runs) {
             (Overlap::Queue | Overlap::Allow, Some(max_runs)) => {
                 (max_runs as usize).clamp(1, limits::OPEN_RUNS)
             }
             _ => self.overlap.default_max_runs() as usize,
         }
-    }
-
-    pub fn at(&self) -> Option<WallTime> {
-        self.at.as_deref().copied()
     }
 
     /// Whether it has `cron`, `every`, `delay` or `at`.
@@ -286,10 +282,6 @@ impl JobSpec {
             (Some(json), None) | (None, Some(json)) => fill(json),
             (Some(base), Some(overrides)) => fill(params::merge(base, overrides).as_deref().unwrap_or(base)),
         }
-    }
-
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key)
     }
 
     /// The job as viewers see it: without the values of variables and headers, or credentials in URLs.

@@ -151,7 +151,9 @@ impl Planner {
             Ruling::InTime => Cause::Scheduled,
             Ruling::RunLate => Cause::Misfire,
             Ruling::Miss(stretch) => return Decision::Pass(missed, stretch),
-            Ruling::RunInTurn if patient && job.runs.len() >= spec.max_runs() => return Decision::Wait(None),
+            Ruling::RunInTurn if patient && job.runs.len() >= spec.open_runs_max() => {
+                return Decision::Wait(None);
+            }
             Ruling::RunInTurn if job.runs.len() < limits::OPEN_RUNS => return Decision::Fire(Cause::Misfire),
             Ruling::RunInTurn => {
                 return Decision::Pass(missed, self.timetables.stretch(state, spec, instant, horizon));

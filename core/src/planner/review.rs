@@ -172,7 +172,7 @@ fn find_calendar<'a>(
 fn check_fires(spec: &JobSpec, calendar: Option<&Calendar>, now: WallTime) -> Result<(), Refusal> {
     let timetable =
         Timetable::compile(spec, calendar).map_err(|error| refuse(Code::Invalid, spec, error.to_string()))?;
-    let why = match spec.at() {
+    let why = match spec.at.as_deref().copied() {
         _ if timetable.next_after(now).is_some() => return Ok(()),
         Some(at) if at <= now => {
             format!("at: {at} is in the past; to run a job now use `schedctl job trigger`")

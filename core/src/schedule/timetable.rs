@@ -75,7 +75,8 @@ impl Timetable {
     pub fn compile(job: &JobSpec, calendar: Option<&Calendar>) -> Result<Timetable, JobError> {
         let starts = job.starts.as_deref().map_or(0, |starts| starts.0.clamp(0, limits::LAST_INSTANT.0 + 1));
         let ends = job.ends.as_deref().map_or(limits::LAST_INSTANT, |ends| limits::LAST_INSTANT.min(*ends)).0;
-        let (earliest, latest) = job.at().map_or((starts, ends), |at| (starts.max(at.0), ends.min(at.0)));
+        let (earliest, latest) =
+            job.at.as_deref().map_or((starts, ends), |at| (starts.max(at.0), ends.min(at.0)));
         let rhythm = match (&job.cron, job.every) {
             (Some(cron), _) => Rhythm::Cron(Cron::parse(cron).map_err(|cause| JobError::new("cron", cause))?),
             (None, Some(every)) => {

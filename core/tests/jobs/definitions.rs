@@ -42,8 +42,7 @@ fn the_stored_form_decodes_exactly_and_without_validation() {
 #[test]
 fn the_builder_says_what_a_file_says() {
     let built = JobSpec::new("a").cron("0 3 * * *").handler("h").shards(2).shard_params(["x", "y"]);
-    let built =
-        built.params(json!({"n": 1})).timeout(Span::from_secs(60)).with_label("k", "v").after_any(["b"]);
+    let built = built.params(json!({"n": 1})).timeout(Span::from_secs(60)).label("k", "v").after_any(["b"]);
     let fields = "cron: 0 3 * * *, shards: 2, shard_params: {1: y, 0: x}, params: {n: 1}, timeout: 1m, \
                   labels: {k: v}, after: {any: b}";
     assert_eq!(built, job(fields));
@@ -57,7 +56,7 @@ fn steps_and_shards_are_looked_up_without_panics() {
     assert_eq!((jobs[1].step_count(), jobs[1].action(4)), (4, Action::Handler("")));
     assert_eq!([0, 1, 3, 9].map(|shard| jobs[0].shard_param(shard)), ["north", "", "south", ""]);
     let policies = ["", "overlap: skip", "overlap: replace", "overlap: allow", "max_runs: 9"];
-    assert_eq!(policies.map(|fields| job(fields).max_runs()), [2, 1, 1, 100, 9]);
+    assert_eq!(policies.map(|fields| job(fields).open_runs_max()), [2, 1, 1, 100, 9]);
 }
 
 #[test]

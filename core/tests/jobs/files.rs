@@ -60,7 +60,7 @@ fn spellings_with_one_meaning_are_read() {
 #[test]
 fn values_keep_their_text_except_in_params() {
     let jobs = file(EVERYTHING).jobs;
-    assert_eq!((jobs[0].label("version"), jobs[1].env.get("PORT")), (Some("1.10"), Some("8080")));
+    assert_eq!((jobs[0].labels.get("version"), jobs[1].env.get("PORT")), (Some("1.10"), Some("8080")));
     let typed = r#"{"day":"${triggerTime}","limit":10,"ratio":0.30000000000000004,"tags":["a",null,true],"id":"007"}"#;
     assert_eq!(jobs[0].params.as_ref().unwrap().as_json(), typed);
 }

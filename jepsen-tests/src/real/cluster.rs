@@ -91,8 +91,7 @@ impl Cluster {
 
     /// Reaches one node past every proxy.
     pub fn direct(&self, place: usize) -> Config {
-        let endpoints = vec![self.network.listen_address(place).to_string()];
-        Config { endpoints, token: self.admin_token.clone(), ..Config::default() }
+        Config::new([self.network.listen_address(place).to_string()], &self.admin_token)
     }
 
     /// Starts the place's node, unless it runs.

@@ -240,10 +240,6 @@ impl Drop for Rig {
 }
 
 fn operator_of(cluster: &mut Cluster) -> Result<Admin> {
-    let config = Config {
-        endpoints: cluster.endpoints(Host::Operator)?,
-        token: cluster.admin_token.clone(),
-        ..Config::default()
-    };
+    let config = Config::new(cluster.endpoints(Host::Operator)?, &cluster.admin_token);
     Ok(Admin::new(&config)?.with_patience(Duration::from_secs(1)))
 }

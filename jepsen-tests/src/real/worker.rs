@@ -64,17 +64,13 @@ pub async fn work(brief: &str) -> Result<()> {
     });
     let millis = |millis: Ms| Duration::from_millis(millis as u64);
     let handler = move |attempt| handle(attempt, socket.clone());
-    let mut library = sched_client::Worker::new(Config {
-        endpoints,
-        token: std::env::var("SCHED_TOKEN")?,
-        ..Config::default()
-    })
-    .name(worker.name)
-    .slots(worker.slots)
-    .lease(millis(worker.lease))
-    .drain_grace(millis(drain_grace))
-    .cancel_grace(millis(1000))
-    .handler(COMMON, handler.clone());
+    let mut library = sched_client::Worker::new(Config::new(endpoints, std::env::var("SCHED_TOKEN")?))
+        .name(worker.name)
+        .slots(worker.slots)
+        .lease(millis(worker.lease))
+        .drain_grace(millis(drain_grace))
+        .cancel_grace(millis(1000))
+        .handler(COMMON, handler.clone());
     if let Some(limit) = worker.rare_limit {
         library = library.handler(RARE, handler).limit(RARE, limit);
     }

@@ -173,7 +173,7 @@ async fn work(config: &Config, file: &JobFile, draining: &CancellationToken) -> 
     let apps = file.jobs.iter().filter(has_command).map(|job| (&*job.namespace, &*job.app));
     let workers = apps.chain([(DEFAULT_NAME, DEFAULT_NAME)]).collect::<BTreeSet<_>>().into_iter().map(
         |(namespace, app)| {
-            let config = Config { namespace: Some(namespace.into()), ..config.clone() };
+            let config = config.clone().with_namespace(namespace);
             let worker =
                 CommandWorker::default().worker(config).app(app).name("dev").drain_grace(DRAIN_GRACE);
             worker.run_until(draining.clone().cancelled_owned())

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 
-use sched_client::{Admin, Config};
+use sched_client::Admin;
 use sched_proto::{Empty, ListRunsRequest, ReleaseRequest};
 
 use crate::harness::{Cluster, Witness, complaint, free_address, schedd, until};
@@ -29,7 +29,7 @@ async fn a_restored_cluster_has_the_history_holds_its_fire_and_then_goes_on_with
     new.start_all().await;
     let restored = new.admin().list_runs(succeeded()).await.unwrap().runs;
     assert!(history.iter().all(|run| restored.contains(run)));
-    let old_token = Config { token: old.config("admin").token, ..new.config("admin") };
+    let old_token = new.config("admin").with_token(old.config("admin").token);
     assert_eq!(
         Admin::new(&old_token).unwrap().get_caller(Empty {}).await.unwrap_err().code(),
         "unauthenticated"

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
-use sched_client::{Admin, Config};
+use sched_client::Admin;
 use sched_proto::{ApplyRequest, JobTarget, ListJobsRequest, ListRunsRequest, TransferLeaderRequest};
 
 use crate::harness::{Cluster, Witness, http, until};
@@ -136,7 +136,7 @@ async fn a_node_far_behind_catches_up_by_snapshot_fetches_its_history_and_can_le
 async fn a_worker_that_knows_only_a_follower_works_through_it_across_a_failover() {
     let mut cluster = Cluster::of(3).await;
     let endpoints = vec![cluster.address(cluster.follower().await).to_owned()];
-    let witness = Witness::new(Config { endpoints: endpoints.clone(), ..cluster.config("worker") });
+    let witness = Witness::new(cluster.config("worker").with_endpoints(&endpoints));
     cluster.apply(Witness::STEADY).await;
     witness.sees_firing().await;
     let other = |id: &u64| cluster.address(*id) != endpoints[0];

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use sched_client::Config;
 use sched_proto::{AddNodeRequest, RemoveNodeRequest, TransferLeaderRequest};
 
 use crate::harness::{Cluster, Witness, free_address, free_ports, until};
@@ -12,8 +11,8 @@ async fn grows_from_one_to_five_and_shrinks_to_another_one() {
     let mut cluster = Cluster::found(["init"], 1, &["--tls"]);
     cluster.start_all().await;
     let spare: Vec<_> = (0..4).map(|_| free_address()).collect();
-    let endpoints = spare.iter().cloned().chain([cluster.address(1).into()]).collect();
-    let witness = Witness::new(Config { endpoints, ..cluster.config("worker") });
+    let endpoints = spare.iter().cloned().chain([cluster.address(1).into()]);
+    let witness = Witness::new(cluster.config("worker").with_endpoints(endpoints));
     cluster.apply(Witness::STEADY).await;
     witness.sees_firing().await;
 
@@ -125,6 +124,6 @@ async fn all_nodes_come_back_with_their_names_at_other_addresses() {
         cluster.set(id, "dial", moved.clone());
     }
     cluster.ids().into_iter().for_each(|id| cluster.start(id));
-    let endpoints = moved.values().map(|address| address.as_str().unwrap().into()).collect();
-    Witness::new(Config { endpoints, ..cluster.config("worker") }).sees_firing().await;
+    let endpoints = moved.values().map(|address| address.as_str().unwrap());
+    Witness::new(cluster.config("worker").with_endpoints(endpoints)).sees_firing().await;
 }

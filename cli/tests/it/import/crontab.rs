@@ -58,7 +58,7 @@ fn a_users_crontab_keeps_its_meaning() {
         assert_eq!(policies, (Overlap::Allow, Misfire::Skip, false, OnLeaseLoss::Continue));
     }
     assert_eq!(
-        [imported.job("audit").label("mailto"), imported.job("sync").label("mailto")],
+        [imported.job("audit").labels.get("mailto"), imported.job("sync").labels.get("mailto")],
         [Some("mira@example.com"), None]
     );
     imported.assert_reports(&["unsupported  tab:23", "@reboot", "0 exact, 7 changed, 1 unsupported"]);
@@ -160,7 +160,7 @@ fn options_arrange_a_cut_over() {
     let job = imported.job("run");
     assert!(imported.text.starts_with('{'));
     assert_eq!((job.timezone.name(), &*job.app, &*job.namespace), ("Asia/Tokyo", "web", "ops"));
-    assert_eq!((job.paused, job.label("cutover")), (Some(true), Some("resume")));
+    assert_eq!((job.paused, job.labels.get("cutover")), (Some(true), Some("resume")));
     assert_eq!(fires(job), "03-02 15:00:00, 03-03 15:00:00, 03-04 15:00:00");
     imported.assert_reports(&["Asia/Tokyo (this machine's zone", "1 exact"]);
 }

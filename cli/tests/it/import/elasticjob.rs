@@ -71,7 +71,7 @@ fn spring_properties() {
     assert_eq!(fires(count), "03-31 01:00:00, 04-30 01:00:00, 05-31 01:00:00");
     assert_eq!([0, 1, 2].map(|shard| count.shard_param(shard)), ["dry", "cold", "易碎"]);
     assert_eq!(policies(count), (Shards::Count(3), Route::Average, Overlap::Skip, false));
-    assert_eq!(count.label("mailto"), Some("ops@example.com,depot@example.com"));
+    assert_eq!(count.labels.get("mailto"), Some("ops@example.com,depot@example.com"));
     assert!(!imported.text.contains("PASSWORD"));
 
     let http = ping.http.as_ref().unwrap();

@@ -80,7 +80,7 @@ fn triggers(spec: &JobSpec) -> String {
         spec.cron.as_ref().map(|cron| cron.to_string()),
         spec.every.map(|every| format!("every {every}")),
         spec.delay.map(|delay| format!("delay {delay}")),
-        spec.at().map(|at| format!("at {at}")),
+        spec.at.as_ref().map(|at| format!("at {at}")),
         spec.on_event.as_ref().map(|event| format!("on {event}")),
         (spec.after.as_ref())
             .map(|after| format!("after {}", after.parents.join(if after.any { " or " } else { ", " }))),

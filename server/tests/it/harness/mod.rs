@@ -214,7 +214,7 @@ impl Cluster {
     /// `admin.toml` or `worker.toml`, with every node that the cluster has now.
     pub fn config(&self, name: &str) -> Config {
         let config = Config::load(self.dir.path().join(format!("{name}.toml"))).unwrap();
-        Config { endpoints: self.addresses.values().cloned().collect(), ..config }
+        config.with_endpoints(self.addresses.values())
     }
 
     pub fn admin(&self) -> Admin {
