@@ -18,6 +18,12 @@ pub const DEFINITION_BYTES: usize = 256 << 10;
 pub const VALUE_BYTES: usize = 64 << 10;
 /// One job file. A larger one is refused.
 pub const JOB_FILE_BYTES: usize = 64 << 20;
+/// One job file with its aliases and defaults expanded. A larger one is refused.
+pub const JOB_FILE_EXPANDED_BYTES: usize = 4 * JOB_FILE_BYTES;
+/// How deep a job file's lists and maps are nested. A deeper one is refused.
+pub const JOB_FILE_DEPTH: u8 = 64;
+/// A command's line, one of its arguments, or a variable with its name. Linux takes no more, so more is refused.
+pub const ARGUMENT_BYTES: usize = (128 << 10) - 1;
 /// An attempt's failure text. The rest is cut.
 pub const MESSAGE_BYTES: usize = 4 << 10;
 /// An attempt's output. Beyond it the head and the tail are kept, and the cut is marked.

@@ -132,7 +132,7 @@ impl Channel {
         let Some(target) = self.target() else {
             let cause =
                 "the channel has no destination; add webhook, email, slack, dingtalk, wecom or feishu";
-            return Err(JobError::new("name", cause));
+            return Err(JobError::new("", cause));
         };
         if let Some(second) = self.targets().nth(1) {
             let cause = format!("the channel already has `{}`; give each its own channel", target.kind());

@@ -2,9 +2,9 @@
 
 /// A fault in one job, calendar or channel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {cause}")]
+#[error("{field}{}{cause}", if field.is_empty() { "" } else { ": " })]
 pub struct JobError {
-    /// The path of the field at fault, such as `retry.max` or `steps.2.command`.
+    /// The path of the field at fault, such as `retry.max` or `steps.2.command`. Empty for the whole.
     pub field: String,
     pub cause: String,
 }

@@ -55,6 +55,12 @@ impl FromStr for Span {
         }
         loop {
             let (number, unit, after) = split_quantity(rest);
+            if unit == "M" {
+                return Err(format!(
+                    "{} could be minutes or months; write `m` for minutes, and use `cron` or days for months",
+                    quoted(text)
+                ));
+            }
             let millis = unit_millis(unit).and_then(|unit| scaled(number, unit));
             total = millis.and_then(|millis| total.checked_add(millis)).ok_or_else(refusal)?;
             if after.is_empty() {

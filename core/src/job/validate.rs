@@ -40,7 +40,7 @@ pub(super) fn check_size(definition: &impl Serialize) -> Checked {
         (serde_json::to_vec(definition).map_or(0, |json| json.len()), limits::DEFINITION_BYTES);
     let cause =
         format_args!("the definition has {bytes} bytes, and the limit is {} KiB; shorten it", most >> 10);
-    ensure(bytes <= most, "name", cause)
+    ensure(bytes <= most, "", cause)
 }
 
 pub(super) fn check_shown(field: &str, value: &str) -> Checked {
@@ -66,6 +66,25 @@ pub(super) fn check_url(field: &str, url: &str, starts: &[&str]) -> Checked {
     )
 }
 
+/// What a worker tells a command, after `SCHED_`. Others, such as `SCHED_CONFIG`, are the job's to set.
+const WORKER_VARIABLES: [&str; 15] = [
+    "JOB",
+    "RUN_ID",
+    "SCHEDULED_AT",
+    "STEP",
+    "SHARD",
+    "SHARDS",
+    "SHARD_PARAM",
+    "PARAMS",
+    "ATTEMPT",
+    "FENCE",
+    "IDEMPOTENCY_KEY",
+    "WORKER",
+    "CHECKPOINT",
+    "CONTROL",
+    "FETCHED",
+];
+
 /// A worker's variable may stand for the whole front of a job's URL.
 const JOB_URL_STARTS: [&str; 3] = ["https://", "http://", "${env:"];
 
@@ -85,6 +104,22 @@ fn check_no_nul(field: &str, text: &str) -> Checked {
     ensure(!text.contains('\0'), field, "a process cannot be given a NUL character; remove it")
 }
 
+/// Checks an argument of a process, or a variable with its name.
+fn check_argument(field: &str, text: &str) -> Checked {
+    let most = limits::ARGUMENT_BYTES;
+    let cause =
+        format_args!("Linux hands a process at most {most} bytes in one piece; use `script` or `stdin`");
+    ensure(text.len() <= most, field, cause)?;
+    check_no_nul(field, text)
+}
+
+/// Checks a text in which a worker will resolve `${env:NAME}`.
+fn check_references(field: &str, text: &str) -> Checked {
+    let tail = text.rsplit('}').next().unwrap_or(text);
+    let is_open = tail.match_indices("${env:").any(|(at, _)| !tail[..at].ends_with('$'));
+    ensure(!is_open, field, "a `${env:` has no closing brace; add one, or write `$${` for a literal")
+}
+
 fn check_text(field: &str, text: &str) -> Checked {
     ensure(!text.trim().is_empty(), field, "it is empty")?;
     check_no_nul(field, text)
@@ -93,17 +128,21 @@ fn check_text(field: &str, text: &str) -> Checked {
 fn check_action(action: Action<'_>) -> Checked {
     match action {
         Action::Handler(name) => check_word("handler", name),
-        Action::Command(Command::Shell(line)) => check_text("command", line),
+        Action::Command(Command::Shell(line)) => {
+            check_text("command", line).and(check_argument("command", line))
+        }
         Action::Command(Command::Args(args)) => {
             check_text("command", args.first().map_or("", String::as_str))?;
-            args.iter().try_for_each(|arg| check_no_nul("command", arg))
+            args.iter().try_for_each(|arg| check_argument("command", arg))
         }
         Action::Script(script) => {
             check_text("script.interpreter", &script.interpreter)?;
             ensure(!script.source.trim().is_empty(), "script.source", "it is empty")
         }
         Action::Http(http) => check_url("url", &http.url, &JOB_URL_STARTS)
+            .and(check_references("url", &http.url))
             .and(check_headers(&http.headers))
+            .and(http.headers.iter().try_for_each(|(_, value)| check_references("headers", value)))
             .map_err(|error| error.within("http")),
     }
 }
@@ -230,7 +269,7 @@ impl JobSpec {
         check_at_most_one(kinds, "actions")?;
         let Some(steps) = &self.steps else {
             let cause = "the job has no action; add `handler`, `command`, `script`, `http` or `steps`";
-            return check_action(self.plain_actions().next().ok_or_else(|| JobError::new("name", cause))?);
+            return check_action(self.plain_actions().next().ok_or_else(|| JobError::new("", cause))?);
         };
         ensure(!steps.is_empty(), "steps", "give at least one step")?;
         for (index, step) in steps.iter().enumerate() {
@@ -262,12 +301,19 @@ impl JobSpec {
         for (name, value) in self.env.iter() {
             let is_name = !name.is_empty() && !name.contains(|c: char| c == '=' || c.is_control());
             ensure(is_name, "env", format_args!("{} is not a variable's name", quoted(name)))?;
-            check_no_nul("env", value).and(check_shown("env", value))?;
+            let cause = format_args!("the worker sets `{name}` itself; choose another name");
+            ensure(
+                !WORKER_VARIABLES.iter().any(|own| name.strip_prefix("SCHED_") == Some(own)),
+                "env",
+                cause,
+            )?;
+            check_argument("env", &format!("{name}={value}"))?;
+            check_references("env", value).and(check_shown("env", value))?;
         }
         self.workdir.iter().try_for_each(|workdir| check_text("workdir", workdir))?;
         self.user.iter().try_for_each(|user| check_word("user", user))?;
         let Some(fetch) = &self.fetch else { return Ok(()) };
-        check_url("fetch.url", &fetch.url, &JOB_URL_STARTS)?;
+        check_url("fetch.url", &fetch.url, &JOB_URL_STARTS).and(check_references("fetch.url", &fetch.url))?;
         let is_digest = fetch.sha256.len() == 64 && fetch.sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
         ensure(is_digest, "fetch.sha256", "give the 64 hexadecimal digits that `sha256sum` prints")
     }

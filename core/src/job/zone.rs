@@ -41,7 +41,9 @@ impl Zone {
             let names: Vec<String> = database.available().map(|name| name.to_string()).collect();
             let city = format!("/{}", name.replace(' ', "_").to_lowercase());
             let by_city = names.iter().find(|known| known.to_lowercase().ends_with(&city));
-            let remedy = match by_city.or_else(|| nearest(name, &names)) {
+            // An abbreviation such as CST names several zones, and the nearest name may be the wrong one.
+            let is_abbreviation = name.len() <= 4;
+            let remedy = match by_city.or_else(|| nearest(name, &names).filter(|_| !is_abbreviation)) {
                 Some(known) => format!("did you mean `{known}`?"),
                 None => "use a name such as Asia/Shanghai, or an offset such as +08:00".to_owned(),
             };

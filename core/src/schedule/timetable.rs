@@ -87,7 +87,7 @@ impl Timetable {
             _ if job.has_schedule() => Rhythm::Steady { origin: 0, period: 1 },
             _ => {
                 return Err(JobError::new(
-                    "name",
+                    "",
                     "the job has no schedule; add `cron`, `every`, `delay` or `at`",
                 ));
             }

@@ -121,3 +121,24 @@ fn what_is_too_large_is_refused() {
         refusal(&("x-0: &a0 text\n".to_owned() + &doubling.collect::<String>())).contains("once its aliases")
     );
 }
+
+#[test]
+fn what_would_mislead_or_could_never_run_is_refused() {
+    let long = "x".repeat(128 << 10);
+    let parse = |fields: &str| JobFile::parse(&format!("jobs: [{{name: a, {fields}}}]"), "jobs.yaml");
+    for (fields, words) in [
+        ("handler: h, every: 1M", "every: `1M` could be minutes or months"),
+        ("handler: h, timezone: CST", "use a name such as"),
+        ("every: 1m", "job `a`: the job has no action"),
+        ("command: x, env: {B: '${env:A} ${env:'}", "env: a `${env:` has no closing brace"),
+        ("http: {url: 'http://h/${env:A'}", "http.url: a `${env:` has no closing brace"),
+        ("command: x, env: {SCHED_JOB: c}", "the worker sets `SCHED_JOB` itself"),
+        (&format!("command: {long}"), "command: Linux hands"),
+        (&format!("command: [x, {long}]"), "command: Linux hands"),
+        (&format!("command: x, env: {{A: {}}}", &long[2..]), "env: Linux hands"),
+    ] {
+        let refusal = parse(fields).unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    parse(&format!("command: {}, env: {{SCHED_CONFIG: c, B: '$${{env:'}}", &long[1..])).unwrap();
+}

@@ -12,7 +12,7 @@ use super::decode::spelling;
 use super::defaults;
 use super::fault::{Fault, FileError, Place};
 use super::misread::Misread;
-use super::tree::{self, Entry, Kind, Node, WEIGHT_MAX, same_word};
+use super::tree::{self, Entry, Kind, Node, same_word};
 use crate::job::calendar::Calendar;
 use crate::job::channel::Channel;
 use crate::job::error::{JobError, quoted};
@@ -246,7 +246,7 @@ impl Reading<'_> {
         };
         for node in nodes.iter() {
             self.weight += defaults.weight;
-            if self.weight > WEIGHT_MAX {
+            if self.weight > limits::JOB_FILE_EXPANDED_BYTES {
                 return Err(Misread::too_heavy(node.line));
             }
             if self.faults.len() >= FileError::FAULTS_MAX || self.failures >= FAILURES_MAX {

@@ -13,12 +13,9 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInpu
 
 use super::misread::Misread;
 use crate::job::error::quoted;
-use crate::limits;
+use crate::limits::{JOB_FILE_DEPTH, JOB_FILE_EXPANDED_BYTES};
 
-/// The most that a file may weigh with its aliases and defaults expanded.
-pub(super) const WEIGHT_MAX: usize = 4 * limits::JOB_FILE_BYTES;
 const NODE_WEIGHT: usize = 16;
-const DEPTH_MAX: u8 = 64;
 
 #[derive(Clone)]
 pub(super) struct Node<'a> {
@@ -148,7 +145,7 @@ impl<'a> Builder<'a> {
                 return Err(Misread::new(line, "a value that begins with `!` needs quotes"));
             }
             let too_deep =
-                || Misread::new(line, format!("lists and maps are nested more than {DEPTH_MAX} deep"));
+                || Misread::new(line, format!("lists and maps are nested more than {JOB_FILE_DEPTH} deep"));
             let anchor = event.anchor_id();
             let node = match event {
                 Event::Scalar { value, style, .. } => {
@@ -158,7 +155,7 @@ impl<'a> Builder<'a> {
                     let target = self.anchors.get(&anchor_id).cloned();
                     target.ok_or_else(|| Misread::new(line, "an alias cannot stand inside what it names"))?
                 }
-                Event::SequenceStart { .. } | Event::MappingStart { .. } if depth >= DEPTH_MAX => {
+                Event::SequenceStart { .. } | Event::MappingStart { .. } if depth >= JOB_FILE_DEPTH => {
                     return Err(too_deep());
                 }
                 Event::SequenceStart { .. } => self.collection(|builder| builder.list(line, depth + 1))?,
@@ -169,10 +166,10 @@ impl<'a> Builder<'a> {
                 _ => continue,
             };
             self.weight += node.weight;
-            if self.weight > WEIGHT_MAX {
+            if self.weight > JOB_FILE_EXPANDED_BYTES {
                 return Err(Misread::too_heavy(line));
             }
-            if node.depth > DEPTH_MAX {
+            if node.depth > JOB_FILE_DEPTH {
                 return Err(too_deep());
             }
             if let Some(anchor) = anchor {
