@@ -19,3 +19,6 @@ mod raft;
 mod service;
 pub mod setup;
 mod workers;
+
+/// For the simulation, which speaks to workers as a node does.
+pub use workers::convert as worker_messages;

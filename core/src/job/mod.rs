@@ -16,7 +16,7 @@ mod error;
 mod file;
 mod forms;
 mod moment;
-mod params;
+pub(crate) mod params;
 mod policy;
 mod redact;
 mod selector;

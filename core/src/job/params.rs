@@ -48,11 +48,16 @@ impl PartialEq for Params {
 
 schema!(Params, {"type": "object"});
 
-/// `base` with the top-level keys of `overrides` put in. If either is no object, there is nothing to merge by.
-pub(super) fn merge(base: &str, overrides: &str) -> Option<String> {
-    let mut merged: BTreeMap<String, &RawValue> = serde_json::from_str(base).ok()?;
-    merged.append(&mut serde_json::from_str(overrides).ok()?);
-    serde_json::to_string(&merged).ok()
+/// A JSON object whose values are left as text.
+pub(crate) type Object<'a> = BTreeMap<String, &'a RawValue>;
+
+/// The top-level keys of these objects, where a later one wins. A text that is no object stands for nothing.
+pub(crate) fn merge<'a>(objects: impl IntoIterator<Item = &'a str>) -> String {
+    let entries =
+        objects.into_iter().flat_map(|json| serde_json::from_str::<Object>(json).unwrap_or_default());
+    let mut merged = Object::new();
+    merged.extend(entries);
+    serde_json::to_string(&merged).expect("the keys are strings and the values JSON")
 }
 
 /// Replaces placeholders in JSON text. They can only stand inside strings, and no replacement needs escaping.

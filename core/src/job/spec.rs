@@ -280,7 +280,7 @@ impl JobSpec {
         match (self.params.as_ref().map(Params::as_json), overrides.filter(|json| !json.is_empty())) {
             (None, None) => String::new(),
             (Some(json), None) | (None, Some(json)) => fill(json),
-            (Some(base), Some(overrides)) => fill(params::merge(base, overrides).as_deref().unwrap_or(base)),
+            (Some(base), Some(overrides)) => fill(&params::merge([base, overrides])),
         }
     }
 

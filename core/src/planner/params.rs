@@ -1,10 +1,7 @@
 //! Params on their way from shards to the next step and to child jobs. They are JSON objects, merged by top-level
 //! key, and a later one wins.
 
-use std::collections::BTreeMap;
-
-use serde_json::value::RawValue;
-
+use crate::job::params::{self, Object};
 use crate::limits;
 use crate::model::{Run, Shard};
 use crate::wire::Text;
@@ -12,8 +9,6 @@ use crate::wire::Text;
 /// Merged params would be larger than params may be.
 #[derive(Clone, Copy)]
 pub(super) struct TooLarge;
-
-type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Says what is wrong with params, if anything is.
 pub(super) fn check(text: &str) -> Result<(), String> {
@@ -24,16 +19,11 @@ pub(super) fn check(text: &str) -> Result<(), String> {
 }
 
 pub(super) fn merge<'a>(objects: impl IntoIterator<Item = &'a Text>) -> Result<Option<Text>, TooLarge> {
-    let mut merged = Object::new();
-    for text in objects {
-        // Everything here passed `check`, or is the empty text that stands for nothing.
-        merged.extend(serde_json::from_str::<Object>(text).unwrap_or_default());
+    match params::merge(objects.into_iter().map(|text| &**text)) {
+        json if json == "{}" => Ok(None),
+        json if json.len() > limits::VALUE_BYTES => Err(TooLarge),
+        json => Ok(Some(json.into())),
     }
-    if merged.is_empty() {
-        return Ok(None);
-    }
-    let text = serde_json::to_string(&merged).ok().filter(|text| text.len() <= limits::VALUE_BYTES);
-    Ok(Some(text.ok_or(TooLarge)?.into()))
 }
 
 pub(super) fn for_next_step(run: &Run) -> Result<Option<Text>, TooLarge> {

@@ -9,6 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::fleet::{AppKey, Fleet, Seat};
 use super::queues::LaneKey;
+use crate::hash::{STEP, mix};
 use crate::id::{JobId, RunId, WorkerId};
 use crate::job::Route;
 use crate::model::OpenRun;
@@ -137,7 +138,7 @@ impl Router {
                 *turn % count
             }
             Route::Random => {
-                self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+                self.random = self.random.wrapping_add(STEP);
                 (mix(self.random) % count as u64) as usize
             }
         };
@@ -231,13 +232,6 @@ fn average_place(shard: usize, shards: usize, workers: usize) -> usize {
 /// Java's `String.hashCode`, on which ElasticJob's layouts depend.
 fn java_hash(text: &str) -> i32 {
     text.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
-}
-
-/// The finaliser of SplitMix64.
-fn mix(mut value: u64) -> u64 {
-    value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    value ^ (value >> 31)
 }
 
 #[cfg(test)]

@@ -76,7 +76,7 @@ fn a_bad_file_is_explained() {
         ("job: []", "jobs.yaml:1: unknown field `job`; did you mean `jobs`?"),
         ("jobs:\n  name: a", "jobs.yaml:1: expected a list; begin each job with `- `"),
         ("jobs:\n  - handler: h", "jobs.yaml:2: job: `name` is missing"),
-        ("jobs:\n  - name: a", "jobs.yaml:2: job `a`: name: the job has no action"),
+        ("jobs:\n  - name: a", "jobs.yaml:2: job `a`: the job has no action"),
         (
             "jobs:\n  - name: a\n    steps:\n      - handler: h\n      - command: ''",
             "jobs.yaml:5: job `a`: steps.1.command: it is empty",

@@ -1,85 +1,10 @@
-//! What a node does at its edges, in the model: the planner's messages as the worker's, and records as the API's rows.
+//! Records as the API's rows, for the model of a node.
 
-use sched_core::id::{Fence, WorkerId};
-use sched_core::job::{Action, JobSpec, OnLeaseLoss};
+use sched_core::job::JobSpec;
+use sched_core::model;
 use sched_core::state::Record;
-use sched_core::time::Span;
-use sched_core::{message, model};
-use sched_proto as proto;
 
 use crate::evidence::{Attempt, Params, Run, Shard, word};
-
-pub fn report(report: proto::Report) -> message::Report {
-    let hello = |hello: proto::Hello| message::Hello {
-        instance: hello.instance,
-        worker: (hello.worker_id != 0).then_some(WorkerId(hello.worker_id)),
-        highest_fence: Fence(hello.highest_fence),
-        name: hello.name,
-        namespace: hello.namespace,
-        app: hello.app,
-        labels: hello.labels.into_iter().collect(),
-        lease: Span::from_millis(hello.lease_ms),
-        stream: hello.stream,
-    };
-    let offer = |offer: proto::Offer| model::Offer {
-        slots: offer.slots,
-        handlers: offer.handlers.into_iter().collect(),
-        draining: offer.draining,
-        ..model::Offer::default()
-    };
-    let update = |update: proto::Update| message::Update {
-        fence: Fence(update.fence),
-        checkpoint: update.checkpoint,
-        progress: None,
-    };
-    let result = |result: proto::AttemptResult| message::AttemptResult {
-        fence: Fence(result.fence),
-        outcome: model::Outcome::ALL[result.outcome as usize],
-        message: result.message,
-        returned: result.returned,
-    };
-    message::Report {
-        number: report.number,
-        hello: report.hello.map(hello),
-        offer: report.offer.map(offer),
-        output: Vec::new(),
-        updates: report.updates.into_iter().map(update).collect(),
-        succeeded: report.succeeded.into_iter().map(Fence).collect(),
-        results: report.results.into_iter().map(result).collect(),
-        goodbye: report.goodbye.map(|goodbye| Fence(goodbye.highest_fence)),
-    }
-}
-
-pub fn orders(orders: message::Orders) -> proto::Orders {
-    let task = |task: message::Task| proto::Task {
-        fence: task.fence.0,
-        run_id: task.run.0,
-        job: task.spec.name.to_string(),
-        scheduled_at_ms: task.instant.0,
-        trigger: task.trigger.map(|trigger| trigger.to_string()).unwrap_or_default(),
-        step: task.step,
-        shard: task.shard,
-        shards: task.shards,
-        attempt: task.attempt,
-        params: task.spec.params_for(task.overrides.as_deref(), task.shard, task.shards, task.instant),
-        checkpoint: task.checkpoint.map(|checkpoint| checkpoint.to_string()),
-        outlives_lease: task.spec.on_lease_loss == OnLeaseLoss::Continue,
-        handler: if let Action::Handler(name) = task.spec.action(task.step) {
-            name.into()
-        } else {
-            String::new()
-        },
-        ..proto::Task::default()
-    };
-    proto::Orders {
-        worker_id: orders.worker.unwrap_or_default().0,
-        acknowledged: orders.acknowledged,
-        refused: orders.refused.iter().map(|fence| fence.0).collect(),
-        tasks: orders.tasks.into_iter().map(task).collect(),
-        cancel: orders.cancel.iter().map(|fence| fence.0).collect(),
-        expired: orders.expired,
-    }
-}
 
 pub fn record(record: &Record) -> Option<Run> {
     match record {

@@ -6,8 +6,9 @@ use std::collections::VecDeque;
 use rand::RngExt;
 use sched_core::message::{Input, StreamId};
 use sched_proto::{Orders, Report};
+use sched_server::worker_messages;
 
-use super::{World, convert};
+use super::World;
 use crate::evidence::Ms;
 
 /// Hosts are numbered with the nodes first, and then the workers' seats from here.
@@ -102,7 +103,12 @@ impl World {
                 continue;
             };
             reign.inbox.push_back(match report {
-                Some(report) => Input::Report(StreamId(id as u64), convert::report(report).into()),
+                Some(report) => Input::Report(
+                    StreamId(id as u64),
+                    worker_messages::report(report)
+                        .expect("the library gives every result an outcome")
+                        .into(),
+                ),
                 None => Input::Closed(StreamId(id as u64)),
             });
             self.wake(node, 0);

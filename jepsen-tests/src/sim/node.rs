@@ -11,6 +11,7 @@ use sched_core::message::{Input, Output};
 use sched_core::planner::Planner;
 use sched_core::state::{Record, State};
 use sched_core::time::{MonoTime, Now, Span, WallTime};
+use sched_server::worker_messages;
 
 use super::{BEGAN, CLOCK_TOLERANCE, World, convert};
 use crate::evidence::{Ms, Run};
@@ -248,7 +249,9 @@ impl World {
         };
         for output in planner.confirm(now) {
             match output {
-                Output::Orders(stream, orders) => self.send_orders(stream, Some(convert::orders(orders))),
+                Output::Orders(stream, orders) => {
+                    worker_messages::orders(&orders).for_each(|part| self.send_orders(stream, Some(part)))
+                }
                 Output::Superseded(stream) => self.send_orders(stream, None),
                 Output::Refused(_, refusal) => panic!("a worker of the library was refused: {refusal}"),
                 Output::Reply(ticket, reply) => self.reply(ticket.0 as usize, reply),

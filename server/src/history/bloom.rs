@@ -4,6 +4,7 @@
 //! case and then folded in half while it stays sparse, so a block of ten busy jobs pays for ten keys.
 //! These hashes are part of the stored format.
 
+use sched_core::hash::{STEP, mix};
 use sched_core::id::JobId;
 
 const BITS_A_KEY: usize = 12;
@@ -30,10 +31,7 @@ impl Key {
     /// The word and the bits. Without the salt, a key that one block mistakes would be mistaken by every block
     /// with the same jobs.
     fn place(self, salt: u64, words: usize) -> (usize, u64) {
-        let mut hash = self.0.wrapping_add(salt.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        hash ^= hash >> 31;
+        let hash = mix(self.0.wrapping_add(salt.wrapping_mul(STEP)));
         let bits = (0..BITS_SET).fold(0, |bits, bit| bits | 1 << (hash >> (6 * bit) & 63));
         ((((hash >> 32) * words as u64) >> 32) as usize, bits)
     }

@@ -1,7 +1,7 @@
 //! The Workers service. Each stream has one task, which turns reports into the planner's inputs and its outputs into
 //! orders, so that the planner's thread never touches a message.
 
-mod convert;
+pub mod convert;
 
 use std::time::Duration;
 
