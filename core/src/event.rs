@@ -254,6 +254,8 @@ pub struct Finished {
     pub state: ShardState,
     #[prost(message, optional, tag = "6")]
     pub not_before: Option<WallTime>,
+    #[prost(bool, tag = "7")]
+    pub handed_back: bool,
 }
 
 /// Each run ended.

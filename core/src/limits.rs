@@ -38,6 +38,8 @@ pub const JOINS: usize = 1_000;
 pub const JOIN_WINDOW: Span = Span::from_secs(7 * 24 * 3600);
 /// Times that a shard moves off lost workers before it fails as lost.
 pub const FAILOVERS: usize = 3;
+/// Times that a shard moves off workers that are shutting down before it fails as lost.
+pub const HAND_BACKS: usize = 1_000;
 /// Retries of one shard that a job may ask for. More are refused.
 pub const RETRIES: u32 = 1_000;
 /// Workers in one cluster. More are refused.

@@ -244,6 +244,9 @@ pub struct Attempt {
     /// Its timeout passed, and its worker was told to stop it.
     #[prost(bool, tag = "9")]
     pub timed_out: bool,
+    /// It is lost because its worker stopped it in order to shut down, which says nothing against the job.
+    #[prost(bool, tag = "10")]
+    pub handed_back: bool,
 }
 
 impl RunDetails {

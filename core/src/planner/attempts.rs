@@ -85,7 +85,10 @@ impl Planner {
         let Some(OpenRun { spec, run }) = state.runs().get(&at.run) else { return };
         let Some(shard) = run.shards.get(at.shard as usize) else { return };
         let timed_out = shard.attempts.last().is_some_and(|attempt| attempt.timed_out);
-        let AttemptResult { fence, outcome, message, returned } = checked(result);
+        // A worker that has expired or said goodbye is no longer in the state, so this loss is its own report.
+        let holder = shard.leased().and_then(|attempt| state.workers().get(&attempt.worker));
+        let is_draining = holder.is_some_and(|worker| worker.offer.draining);
+        let AttemptResult { fence, outcome, mut message, returned } = checked(result);
         let outcome = match outcome {
             Outcome::Succeeded | Outcome::NotStarted | Outcome::Abandoned => outcome,
             _ if timed_out => Outcome::TimedOut,
@@ -93,12 +96,18 @@ impl Planner {
             Outcome::Cancelled if run.stopping().is_some() => Outcome::Cancelled,
             _ => Outcome::Failed,
         };
+        let handed_back = outcome == Outcome::Lost && is_draining;
+        if handed_back {
+            message = "handed back: its worker was shutting down".to_owned();
+        } else if outcome == Outcome::Lost && message.is_empty() {
+            message = "its worker stopped it before it was done".to_owned();
+        }
         let mut not_before = None;
         let again = run.stopping().is_none()
             && match outcome {
                 Outcome::Succeeded => false,
                 Outcome::NotStarted => true,
-                Outcome::Lost => retry::fails_over(spec, shard),
+                Outcome::Lost => retry::fails_over(spec, shard, handed_back),
                 _ => {
                     let next_fire =
                         || self.timetables.next_after(state, spec, run.instant.max(run.opened_at));
@@ -121,6 +130,7 @@ impl Planner {
             returned,
             state,
             not_before,
+            handed_back,
         }));
         if outcome == Outcome::Lost {
             self.lost.insert(fence, at);

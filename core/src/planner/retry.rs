@@ -11,9 +11,12 @@ fn earlier(shard: &Shard) -> &[Attempt] {
     shard.counted_attempts().split_last().map_or(&[], |(_, earlier)| earlier)
 }
 
-pub(super) fn fails_over(spec: &JobSpec, shard: &Shard) -> bool {
-    let losses = earlier(shard).iter().filter(|attempt| attempt.outcome == Outcome::Lost).count();
-    spec.failover && shard.pinned().is_none() && losses < limits::FAILOVERS
+/// Hand-backs have a count of their own, or one rolling deploy could use up a long shard's failovers.
+pub(super) fn fails_over(spec: &JobSpec, shard: &Shard, handed_back: bool) -> bool {
+    let is_alike =
+        |attempt: &&Attempt| attempt.outcome == Outcome::Lost && attempt.handed_back == handed_back;
+    let most = if handed_back { limits::HAND_BACKS } else { limits::FAILOVERS };
+    spec.failover && shard.pinned().is_none() && earlier(shard).iter().filter(is_alike).count() < most
 }
 
 /// When the shard may be tried again after a failure. `next_fire` is asked only if the policy needs it.

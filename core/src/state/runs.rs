@@ -37,6 +37,7 @@ impl State {
                 outcome: Outcome::Running,
                 message: None,
                 timed_out: false,
+                handed_back: false,
             });
         }
     }
@@ -73,6 +74,7 @@ impl State {
             (outcome, Some(attempt)) => {
                 (attempt.outcome, attempt.ended_at, attempt.message) =
                     (outcome, Some(at), event.message.clone());
+                attempt.handed_back = event.handed_back;
             }
         }
     }

@@ -58,6 +58,8 @@ pub enum Command {
     /// The worker's stream ends, and it says no more.
     Kill(String),
     Connect(Vec<String>),
+    /// The worker begins to shut down.
+    Terminate(String),
     Goodbye(String),
 
     Wait(Span),
@@ -180,6 +182,12 @@ impl Cluster {
                 self.planner.step(Input::Closed(worker.stream.take().ok_or("no stream")?), self.now);
             }
             Command::Connect(names) => names.iter().for_each(|name| self.connect(name)),
+            Command::Terminate(name) => {
+                let offer = &mut self.workers.get_mut(name).ok_or("no such worker")?.offer;
+                offer.draining = true;
+                let offer = Some(offer.clone());
+                self.report(name, Report { offer, ..Report::default() });
+            }
             Command::Goodbye(name) => {
                 let goodbye = Some(self.workers[name].hello.highest_fence);
                 self.report(name, Report { goodbye, ..Report::default() });

@@ -105,6 +105,7 @@ impl Evidence {
             cause,
             outcome,
             expired: false,
+            handed_back: false,
             started,
             ended,
         });

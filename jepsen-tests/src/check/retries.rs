@@ -6,7 +6,7 @@ use super::facts::Facts;
 use super::findings::Findings;
 use crate::evidence::{Attempt, Cause, Definition, Ms, Operation, Outcome, Run, State};
 
-/// How often a shard may move off lost workers.
+/// How often a shard may move off lost workers. No trial comes near the limit on hand-backs.
 const FAILOVERS: usize = 3;
 
 pub fn check(facts: &Facts, findings: &mut Findings) {
@@ -64,7 +64,8 @@ fn wait_after(definition: &Definition, attempts: &[Attempt]) -> Option<Ms> {
     let failures = (attempts.len() - losses) as u32;
     match attempts.last()?.outcome {
         Outcome::Lost => {
-            (definition.failover && definition.shards.is_some() && losses <= FAILOVERS).then_some(0)
+            let failovers = losses - attempts.iter().filter(|attempt| attempt.handed_back).count();
+            (definition.failover && definition.shards.is_some() && failovers <= FAILOVERS).then_some(0)
         }
         Outcome::TimedOut | Outcome::Abandoned if definition.on_timeout != OnTimeout::Retry => None,
         Outcome::Failed | Outcome::TimedOut | Outcome::Abandoned => (failures <= definition.retries)

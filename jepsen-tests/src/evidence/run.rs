@@ -50,6 +50,8 @@ pub struct Attempt {
     pub outcome: Outcome,
     /// It ended because the cluster expired its worker.
     pub expired: bool,
+    /// Its worker stopped it in order to shut down.
+    pub handed_back: bool,
     pub started: Ms,
     pub ended: Option<Ms>,
 }
@@ -140,6 +142,11 @@ impl Run {
 }
 
 impl Attempt {
+    /// Whether this failure text is the one for a worker that was shutting down.
+    pub fn tells_of_hand_back(message: Option<&str>) -> bool {
+        message.is_some_and(|message| message.starts_with("handed back"))
+    }
+
     /// Whether this failure text is the one for an expired lease.
     pub fn tells_of_expiry(message: Option<&str>) -> bool {
         message.is_some_and(|message| message.contains("lease expired"))

@@ -37,6 +37,7 @@ pub fn run(run: proto::Run) -> Run {
         cause: word(&attempt.cause),
         outcome: word(&attempt.outcome),
         expired: Attempt::tells_of_expiry(attempt.message.as_deref()),
+        handed_back: Attempt::tells_of_hand_back(attempt.message.as_deref()),
         started: millis(attempt.started_at).unwrap_or_default(),
         ended: millis(attempt.ended_at),
     };

@@ -21,6 +21,7 @@ pub fn run(spec: &JobSpec, run: &model::Run) -> Run {
         cause: word(attempt.cause.as_str()),
         outcome: word(attempt.outcome.as_str()),
         expired: Attempt::tells_of_expiry(attempt.message.as_deref()),
+        handed_back: Attempt::tells_of_hand_back(attempt.message.as_deref()),
         started: attempt.started_at.0,
         ended: attempt.ended_at.map(|at| at.0),
     };

@@ -189,6 +189,7 @@ fn is_plain(run: &Run) -> bool {
                 outcome: Outcome::Succeeded,
                 message: None,
                 timed_out: false,
+                handed_back: false,
             },
         ] => *state == ShardState::Succeeded && details.is_none() && own_cause == cause,
         _ => false,
@@ -218,6 +219,7 @@ impl Brief {
             outcome: Outcome::Succeeded,
             message: None,
             timed_out: false,
+            handed_back: false,
         };
         Shard { state: ShardState::Succeeded, attempts: vec![attempt], details: None }
     }
