@@ -72,8 +72,8 @@ impl CommandWorker {
 
     fn mistake(&self) -> Option<String> {
         #[cfg(feature = "command")]
-        if !command::can_supervise() {
-            return Some("to run commands, call `sched_client::supervise_if_asked()` first in `main`".into());
+        if let Some(mistake) = command::mistake(&self.users) {
+            return Some(mistake);
         }
         let reserved = self.expose_env.iter().find(|name| name.starts_with("SCHED_"))?;
         Some(format!(

@@ -109,7 +109,7 @@ impl Link {
     }
 
     fn drain(&mut self, grace: Span) {
-        if !self.draining {
+        if !self.draining && self.refusal.is_none() {
             tracing::info!(running = self.attempts.len(), %grace, "draining");
         }
         self.draining = true;

@@ -106,15 +106,15 @@ async fn a_command_resumes_saves_checkpoints_and_returns_params() {
 
 #[tokio::test]
 async fn commands_run_as_the_workers_listed_users_only() {
-    let rig = Rig::with(|worker| _ = worker.arg("nobody")).await;
+    assert!(!Rig::with(|worker| _ = worker.arg("no-such-user")).await.exit().await.success());
+    let mut rig = Rig::with(|worker| _ = worker.arg("nobody")).await;
+    if !rustix::process::geteuid().is_root() {
+        return assert!(!rig.exit().await.success(), "only root can become another user");
+    }
     std::fs::set_permissions(rig.path(""), PermissionsExt::from_mode(0o755)).unwrap();
     let source = "id -un; echo $USER; echo checkpoint 1 > \"$SCHED_CONTROL\"";
     let (result, output) = rig.run(job(1, json!({"script": {"source": source}}))).await;
-    if rustix::process::geteuid().is_root() {
-        assert_eq!((&*output, rig.node.checkpoints()), ("nobody\nnobody\n", vec!["1".into()]), "{result:?}");
-    } else {
-        assert!(result.message.contains("only a worker that runs as root"), "{result:?}");
-    }
+    assert_eq!((&*output, rig.node.checkpoints()), ("nobody\nnobody\n", vec!["1".into()]), "{result:?}");
     let (result, _) = rig.run(job(2, json!({"command": "true", "user": "root"}))).await;
     assert!(result.message.contains("runs no commands as \"root\""), "{result:?}");
 }

@@ -66,7 +66,7 @@ impl fmt::Display for Wait {
             Wait::Turn(run) => write!(formatter, "waiting for run {run} to end"),
             Wait::Backoff(until) => write!(formatter, "waiting to retry at {until}"),
             Wait::NoWorker => formatter.write_str("waiting for a worker"),
-            Wait::Capacity => formatter.write_str("waiting for a free slot"),
+            Wait::Capacity => formatter.write_str("waiting for a free slot on a connected worker"),
         }
     }
 }

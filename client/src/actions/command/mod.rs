@@ -23,8 +23,8 @@ use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 use self::control::Control;
 pub(super) use self::downloads::Downloads;
 use self::plan::{Instruction, Plan, Verdict};
-pub(super) use self::supervisor::can_supervise;
 pub use self::supervisor::supervise_if_asked;
+use self::user::User;
 use super::Executor;
 use super::variables::Variables;
 use crate::attempt::Attempt;
@@ -36,6 +36,14 @@ const RENEWAL_INTERVAL: Duration = Duration::from_millis(50);
 const PIPE_WAIT: Duration = Duration::from_secs(2);
 /// How much of the end of the output is kept, to give its last line as the reason for a failure.
 const LAST_WORDS_BYTES: usize = 300;
+
+/// What would fail every command of a worker that has these users.
+pub(super) fn mistake(users: &[String]) -> Option<String> {
+    if !supervisor::can_supervise() {
+        return Some("to run commands, call `sched_client::supervise_if_asked()` first in `main`".into());
+    }
+    users.iter().find_map(|name| User::choose(Some(name), users).err())
+}
 
 pub(super) async fn run(
     executor: &Executor,

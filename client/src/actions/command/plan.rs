@@ -73,7 +73,9 @@ impl Plan {
         job: &JobSpec,
         variables: &Variables<'_>,
     ) -> Result<(Plan, TempDir), String> {
-        let user = User::choose(job.user.as_deref().map(String::as_str), &executor.settings.users).await?;
+        let (asked, allowed) = (job.user.clone(), executor.settings.users.clone());
+        let choose = move || User::choose(asked.as_deref().map(String::as_str), &allowed);
+        let user = tokio::task::spawn_blocking(choose).await.map_err(|error| error.to_string())??;
         let mut env = environment(job, user.as_ref(), variables)?;
         env.extend(attempt.checkpoint().map(|checkpoint| ("SCHED_CHECKPOINT".into(), checkpoint)));
         if let Some(fetch) = &job.fetch {

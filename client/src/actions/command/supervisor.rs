@@ -55,7 +55,7 @@ pub fn supervise_if_asked() {
     process::exit(0);
 }
 
-pub(crate) fn can_supervise() -> bool {
+pub(super) fn can_supervise() -> bool {
     ASKED.load(Ordering::Relaxed)
 }
 

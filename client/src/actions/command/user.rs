@@ -1,11 +1,11 @@
 //! The Unix user as whom a command runs.
 
 use std::io;
+use std::process::Command;
 
 use rustix::process::{Gid, Uid, geteuid};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use serde::{Deserialize, Serialize};
-use tokio::process::Command;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct User {
@@ -17,8 +17,8 @@ pub(super) struct User {
 }
 
 impl User {
-    /// The user to change to, or none to stay the worker's own.
-    pub async fn choose(asked: Option<&str>, allowed: &[String]) -> Result<Option<User>, String> {
+    /// The user to change to, or none to stay the worker's own. It blocks while a user is looked up.
+    pub fn choose(asked: Option<&str>, allowed: &[String]) -> Result<Option<User>, String> {
         let Some(name) = asked.or(allowed.first().map(String::as_str)) else { return Ok(None) };
         if !allowed.is_empty() && !allowed.iter().any(|allowed| allowed == name) {
             return Err(format!(
@@ -26,7 +26,7 @@ impl User {
             ));
         }
         let user =
-            User::look_up(name).await.ok_or_else(|| format!("this worker's machine has no user {name:?}"))?;
+            User::look_up(name).ok_or_else(|| format!("this worker's machine has no user {name:?}"))?;
         match geteuid() {
             own if own.as_raw() == user.uid => Ok(None),
             own if own.is_root() => Ok(Some(user)),
@@ -35,12 +35,12 @@ impl User {
     }
 
     /// The system's own tools are asked, as they also know the users of LDAP and the like.
-    async fn look_up(name: &str) -> Option<User> {
-        let ask = async |program, option| {
-            let output = Command::new(program).args([option, "--", name]).output().await.ok()?;
+    fn look_up(name: &str) -> Option<User> {
+        let ask = |program, option| {
+            let output = Command::new(program).args([option, "--", name]).output().ok()?;
             String::from_utf8(output.stdout).ok().filter(|_| output.status.success())
         };
-        let (entry, groups) = (ask("getent", "passwd").await?, ask("id", "-G").await?);
+        let (entry, groups) = (ask("getent", "passwd")?, ask("id", "-G")?);
         let [name, _, uid, gid, _, home, ..] = entry.split(':').collect::<Vec<_>>()[..] else { return None };
         let groups = groups.split_whitespace().map(|group| group.parse().ok()).collect::<Option<_>>()?;
         Some(User {

@@ -167,6 +167,9 @@ pub fn gap_cause(gap: &Gap) -> String {
         (Reason::Restored, _) => {
             "the cluster was restored from a backup, and the old one may have run it".into()
         }
+        (Reason::ParamsTooLarge, _) => {
+            "the params that its parents returned, merged, are over the limit of 64 KiB".into()
+        }
         (reason, _) => format!("of the reason `{reason}`"),
     }
 }
