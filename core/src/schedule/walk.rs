@@ -51,7 +51,7 @@ fn next_month(clock: &Clock, after: i64) -> Option<i64> {
 fn days_in_month_of(cron: &Cron, date: Date) -> u64 {
     let clock = &cron.clock;
     let has_month = clock.has_year(date.year() as u32) && clock.months >> date.month() & 1 == 1;
-    if has_month { cron.days.in_month_of(date).into() } else { 0 }
+    if has_month { cron.days.in_month_of(date) } else { 0 }
 }
 
 fn date_of(wall: i64) -> Option<Date> {
