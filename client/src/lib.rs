@@ -116,3 +116,7 @@ macro_rules! debug_as_display {
 }
 
 debug_as_display!(AdminError, ConfigError, WorkerError);
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/workers.md")]
+struct WorkersPage;
