@@ -71,8 +71,15 @@ impl Json {
     }
 }
 
+/// Only a job file is longer, and parsed it would take dozens of times the memory of its text.
+const PARSED_BYTES: usize = 1 << 20;
+
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.text.len() > PARSED_BYTES {
+            let raw: &RawValue = serde_json::from_str(&self.text).map_err(serde::ser::Error::custom)?;
+            return raw.serialize(serializer);
+        }
         // A parsed value, unlike raw text, is indented with its surroundings and can be written as YAML too.
         let value: serde_json::Value = serde_json::from_str(&self.text).map_err(serde::ser::Error::custom)?;
         value.serialize(serializer)
@@ -134,6 +141,12 @@ mod tests {
         assert_eq!(json["params"]["day"], 1);
         assert!(json.get("reason").is_none() && json.get("shards").is_none());
         assert_eq!(serde_json::from_str::<Run>(&json.to_string()).unwrap(), run);
+    }
+
+    #[test]
+    fn a_long_value_is_written_as_it_stands() {
+        let text = format!("[{}1]", "1, ".repeat(super::PARSED_BYTES));
+        assert!(serde_json::to_string(&Json { text: text.clone() }).unwrap() == text);
     }
 
     #[test]
