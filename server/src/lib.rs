@@ -10,6 +10,8 @@ mod console;
 pub mod dev;
 mod error;
 mod folder;
+#[cfg(test)]
+mod freeze;
 mod halt;
 mod history;
 mod leader;

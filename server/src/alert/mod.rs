@@ -21,4 +21,6 @@ mod tests;
 mod watch;
 
 pub use operations::ChannelStatus;
+#[cfg(test)]
+pub use sweep::{Slice, heard, slice};
 pub use watch::watch;

@@ -11,6 +11,7 @@ mod console;
 mod damage;
 mod dev;
 mod failover;
+mod formats;
 mod membership;
 mod port;
 mod streams;

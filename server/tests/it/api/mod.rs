@@ -43,6 +43,10 @@ impl Api {
         (cluster, api)
     }
 
+    pub fn with_secret(&self, token: &str) -> Api {
+        Api { token: token.into(), ..self.clone() }
+    }
+
     /// As a new token.
     pub async fn with_token(&self, request: Value) -> Api {
         Api { token: self.post("/tokens", request).await["token"].as_str().unwrap().into(), ..self.clone() }
