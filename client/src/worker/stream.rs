@@ -126,8 +126,10 @@ async fn probe(nodes: Arc<Nodes>, node: usize, adrift: bool) -> Route {
             );
             warned = true;
         }
-        // Quick through an election, then slower, so that a long outage costs little.
-        let pause = (began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(250));
+        // Quick through an election, then slower, so that a long outage costs little. Workers lose a leader together,
+        // and chance keeps them from coming back together.
+        let pause = (began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_secs(1));
+        let pause = pause.mul_f32(rand::random_range(0.5..1.0));
         tokio::time::sleep_until((asked + pause).into()).await;
     }
 }
