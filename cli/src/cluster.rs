@@ -151,7 +151,7 @@ async fn add(address: String, dir: &Path, session: &Session) -> Result<()> {
     session.show(&json!({"id": id, "address": address, "dir": dir}), |_| {
         format!(
             "Node {id} has a place. Move {dir} to its host, and start it there with `schedd run {dir}`.\n\
-             Add \"{address}\" to `endpoints` in the clients' files, and restart the workers: they dial no other."
+             Add \"{address}\" to `endpoints` in the clients' files. Running workers learn of it by themselves."
         )
     })
 }

@@ -1,7 +1,8 @@
 //! Connections to a cluster's nodes, shared by the admin client and the worker.
 //!
 //! A call lists the configured endpoints, so that a node redirects to the leader when the caller can reach it
-//! and forwards otherwise. A redirect is followed only to a configured endpoint: the token goes nowhere else.
+//! and forwards otherwise. A redirect is followed only to one of them: the token goes nowhere else. A worker adds the
+//! nodes that its own cluster names, so that it outlives the ones that it was configured with.
 
 use std::error::Error;
 use std::time::Duration;
@@ -35,6 +36,8 @@ pub(crate) enum Reach {
 
 /// The configured nodes, known by their position in the list.
 pub(crate) struct Nodes {
+    /// As it was given, with none of the nodes learned since.
+    config: Config,
     addresses: Vec<String>,
     endpoints: Vec<Endpoint>,
     authorization: MetadataValue<Ascii>,
@@ -49,11 +52,24 @@ impl Nodes {
         authorization.set_sensitive(true);
         let listed = config.endpoints.join(",");
         Ok(Nodes {
+            config: config.clone(),
             addresses: config.endpoints.clone(),
             endpoints: config.endpoints.iter().map(|one| endpoint(one, config)).collect::<Result<_, _>>()?,
             authorization,
             listed: listed.parse().map_err(|_| ConfigError::Endpoint(listed))?,
         })
+    }
+
+    /// The configured nodes and the other `members`, or `None` if nothing changes. A caller that was given no
+    /// member's own address goes through a proxy or a tunnel, and to it the members' addresses may mean other hosts.
+    pub fn with_members(&self, members: &[String]) -> Option<Nodes> {
+        let configured = &self.config.endpoints;
+        let is_direct =
+            self.count() > configured.len() || members.iter().any(|member| configured.contains(member));
+        let others = members.iter().filter(|member| !configured.contains(member));
+        let all = self.config.clone().with_endpoints(configured.iter().chain(others).cloned());
+        let nodes = (is_direct && all.endpoints != self.addresses).then(|| Nodes::new(&all))?.ok()?;
+        Some(Nodes { config: self.config.clone(), ..nodes })
     }
 
     pub fn count(&self) -> usize {

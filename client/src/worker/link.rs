@@ -122,6 +122,11 @@ impl Link {
                 if orders.worker_id != 0 && orders.worker_id != self.session.worker_id() {
                     tracing::info!(id = orders.worker_id, name = self.instance.worker, "joined the cluster");
                 }
+                if !orders.nodes.is_empty()
+                    && let Some(nodes) = self.nodes.with_members(&orders.nodes)
+                {
+                    (self.nodes, self.search) = (Arc::new(nodes), None);
+                }
                 self.backoff = Duration::ZERO;
                 let now = clock::now();
                 // First, so that a handler which stopped in time is not abandoned for want of reading its mail.
@@ -165,7 +170,7 @@ impl Link {
                 stream.send(report);
             }
         }
-        let current = self.stream.as_ref().map(|stream| stream.node);
+        let current = self.stream.as_ref().map(|stream| stream.address.as_str());
         let in_doubt = current.is_none() || self.session.health(now) != Health::Answering;
         if in_doubt && self.refusal.is_none() {
             self.doubted_at = now;

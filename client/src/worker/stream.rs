@@ -28,14 +28,14 @@ const WARN_AFTER: Duration = Duration::from_secs(2);
 
 /// A connection to a node that would serve the worker.
 pub(super) struct Route {
-    pub node: usize,
+    address: String,
     channel: Channel,
     reach: Reach,
 }
 
 /// An open stream.
 pub(super) struct WorkStream {
-    pub node: usize,
+    pub address: String,
     reports: mpsc::UnboundedSender<Report>,
     orders: BoxStream<'static, Result<Orders, Status>>,
 }
@@ -44,7 +44,7 @@ impl WorkStream {
     pub fn open(nodes: &Nodes, route: &Route) -> WorkStream {
         let (reports, queue) = mpsc::unbounded_channel();
         WorkStream {
-            node: route.node,
+            address: route.address.clone(),
             reports,
             orders: call(route, nodes.request(UnboundedReceiverStream::new(queue), route.reach)),
         }
@@ -68,10 +68,10 @@ pub(super) fn is_final(status: &Status) -> bool {
 /// Waits for `delay`, then for a node other than `current` that would serve the worker.
 pub(super) fn search(
     nodes: &Arc<Nodes>,
-    current: Option<usize>,
+    current: Option<&str>,
     delay: Duration,
 ) -> BoxFuture<'static, Route> {
-    let others = (0..nodes.count()).filter(|&node| Some(node) != current);
+    let others = (0..nodes.count()).filter(|&node| Some(nodes.address(node)) != current);
     let probes: Vec<_> = others.map(|node| probe(nodes.clone(), node, current.is_none()).boxed()).collect();
     async move {
         if probes.is_empty() {
@@ -101,8 +101,11 @@ async fn probe(nodes: Arc<Nodes>, node: usize, adrift: bool) -> Route {
             Err(cause) => cause,
             Ok(channel) => {
                 let cut_off = adrift && redirect.is_some_and(|(_, since)| since.elapsed() >= FORWARD_AFTER);
-                let route =
-                    Route { node, channel, reach: if cut_off { Reach::Forwarded } else { Reach::Direct } };
+                let route = Route {
+                    address: nodes.address(node).into(),
+                    channel,
+                    reach: if cut_off { Reach::Forwarded } else { Reach::Direct },
+                };
                 let mut request = nodes.request(stream::empty(), route.reach);
                 if let Some(Ok(known)) = redirect.map(|(leader, _)| nodes.address(leader).parse()) {
                     request.metadata_mut().insert(header::LEADER, known);

@@ -120,6 +120,11 @@ impl Cluster {
         clock::reading().wall
     }
 
+    /// The address of every member.
+    pub fn addresses(&self) -> Vec<String> {
+        self.0.machine.applied().meta.last_membership.nodes().map(|(_, node)| node.address.clone()).collect()
+    }
+
     /// Waits for a route other than `Unknown` and `failed`.
     pub(crate) async fn route(&self, failed: Route) -> Route {
         let is_usable = |standing: &Standing| ![Route::Unknown, failed].contains(&standing.route);

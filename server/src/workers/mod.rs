@@ -3,7 +3,7 @@
 
 pub mod convert;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, future};
@@ -24,6 +24,8 @@ use crate::leader::{self, Delivery};
 const HELLO_WAIT: Duration = Duration::from_secs(10);
 /// A revoked token's streams end within this.
 const TOKEN_CHECK_EVERY: Duration = Duration::from_secs(1);
+/// Less than a heartbeat, so that the answer to the next one tells a worker of a new node.
+const NODES_CHECK_EVERY: Duration = Duration::from_millis(250);
 
 type Outgoing = mpsc::Sender<proto::Orders>;
 
@@ -79,7 +81,7 @@ async fn serve(
     let mut stream = cluster.open_stream().map_err(unavailable)?;
     tokio::select! {
         result = read_reports(first, incoming, &stream.reports) => result,
-        result = write_orders(&mut stream.deliveries, outgoing) => result,
+        result = write_orders(cluster, &mut stream.deliveries, outgoing) => result,
         status = revocation(cluster, &grant) => Err(status),
     }
 }
@@ -104,14 +106,26 @@ async fn read_reports(
     }
 }
 
-async fn write_orders(deliveries: &mut mpsc::Receiver<Delivery>, outgoing: &Outgoing) -> Result<(), Status> {
+async fn write_orders(
+    cluster: &Cluster,
+    deliveries: &mut mpsc::Receiver<Delivery>,
+    outgoing: &Outgoing,
+) -> Result<(), Status> {
+    let (mut told, mut look_at) = (Vec::new(), Instant::now());
     loop {
         let orders = match deliveries.recv().await.ok_or_else(|| unavailable(ClusterError::NoLeader))? {
             Delivery::Orders(orders) => orders,
             Delivery::Refused(refusal) => return Err(ApiError::invalid(refusal.message).into()),
             Delivery::Superseded => return Err(Status::aborted("the same worker has opened another stream")),
         };
-        for message in convert::orders(&orders) {
+        for mut message in convert::orders(&orders) {
+            if look_at <= Instant::now() {
+                look_at = Instant::now() + NODES_CHECK_EVERY;
+                let nodes = cluster.addresses();
+                if nodes != std::mem::replace(&mut told, nodes.clone()) {
+                    message.nodes = nodes;
+                }
+            }
             if outgoing.send(message).await.is_err() {
                 return Ok(());
             }

@@ -11,8 +11,8 @@ async fn grows_from_one_to_five_and_shrinks_to_another_one() {
     let mut cluster = Cluster::found(["init"], 1, &["--tls"]);
     cluster.start_all().await;
     let spare: Vec<_> = (0..4).map(|_| free_address()).collect();
-    let endpoints = spare.iter().cloned().chain([cluster.address(1).into()]);
-    let witness = Witness::new(cluster.config("worker").with_endpoints(endpoints));
+    // It is given the first node alone, and must learn of the others before that one goes.
+    let witness = Witness::new(cluster.config("worker"));
     cluster.apply(Witness::STEADY).await;
     witness.sees_firing().await;
 
