@@ -16,10 +16,6 @@ use tracing_subscriber::EnvFilter;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Freed stretches of this size go back to the system at once. Keeping them costs a node a third of its memory, and
-/// giving back smaller ones too costs a third of its time in page faults.
-const RETURNED_KIB: std::ffi::c_long = 512;
-
 /// A distributed job scheduler that needs no database beside it.
 ///
 /// SCHED_LOG sets what is logged, as in SCHED_LOG=debug.
@@ -49,7 +45,9 @@ enum Command {
 
 fn main() -> ExitCode {
     sched_client::supervise_if_asked();
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
+    // Freed pages go back to the system at once. Work comes in bursts, and keeping them between bursts would spare
+    // a node some time in page faults, and cost it over half as much memory again.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     match execute(Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -19,7 +19,7 @@ use super::tally::Tally;
 
 const FORMAT: u32 = 1;
 /// The operating system caches the file as well, so this need hold little more than the upper levels of the trees.
-const CACHE_BYTES: usize = 4 << 20;
+const CACHE_BYTES: usize = 2 << 20;
 /// Versions, pauses and resumptions kept for one job. Beyond it the oldest go.
 const CHANGES_KEPT: usize = 100;
 

@@ -22,7 +22,7 @@ use super::types::{Command, Entry, LogId, Proposal, Types, Vote};
 /// One replication message stops growing here.
 const MESSAGE_BYTES: u64 = 1 << 20;
 /// Entries that are synced and applied leave memory beyond this.
-const RECENT_BYTES: u64 = 2 << 20;
+const RECENT_BYTES: u64 = 1 << 20;
 /// Counted on top of each entry's batch, so that a log of tiny entries is bounded too.
 const ENTRY_OVERHEAD_BYTES: u64 = 256;
 /// Purged entries that are removed from the disk in one step.
