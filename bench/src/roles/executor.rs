@@ -13,7 +13,8 @@ use tokio::sync::mpsc;
 use crate::record::Entry;
 use crate::stage::http_client;
 
-const BATCH_RESULTS: usize = 5_000;
+/// A batch becomes one entry of its log, and its replication fails on a message over 4 MiB.
+const BATCH_RESULTS: usize = 200;
 const BATCH_INTERVAL: Duration = Duration::from_millis(100);
 const REGISTER_INTERVAL: Duration = Duration::from_secs(20);
 

@@ -51,6 +51,10 @@ impl System for Ratch {
                 .env("RATCH_RAFT_NODE_ID", id.to_string())
                 .env("RATCH_RAFT_NODE_ADDR", raft_address(port))
                 .env("RATCH_TASK_REQUEST_PARALLEL", PARALLEL.to_string())
+                // The least work that it can be set to do: no snapshots, no metrics and the shortest history.
+                .env("RATCH_RAFT_SNAPSHOT_LOG_SIZE", "100000000")
+                .env("RATCH_ENABLE_METRICS", "false")
+                .env("RATCH_JOB_TASK_LOG_LIMIT", "20")
                 .env("RUST_LOG", "warn")
                 .envs((id > 1).then(|| ("RATCH_RAFT_JOIN_ADDR", raft_address(PORTS[0]))));
             stage.spawn(&name, Side::Server, &mut node)?;
