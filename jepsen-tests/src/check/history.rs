@@ -2,7 +2,7 @@
 
 use super::facts::Facts;
 use super::findings::Findings;
-use crate::evidence::{Attempt, Ending, Handler, Operation, Outcome, Reason, Run};
+use crate::evidence::{Attempt, CANCEL_GRACE, Ending, Handler, Operation, Outcome, Reason, Run};
 
 pub fn check(facts: &Facts, findings: &mut Findings) {
     for handler in &facts.evidence.handlers {
@@ -61,10 +61,16 @@ fn ended_alike(facts: &Facts, attempt: &Attempt, handler: &Handler) -> bool {
 }
 
 /// A worker that lives on resends a success until it is heard, and with no successor it counts, unless its job
-/// has been deleted. A retry by hand may fail a shard that has no worker left, with no new attempt.
+/// has been deleted or the handler abandoned. A retry by hand may fail a shard that has no worker left, with no new
+/// attempt.
 fn is_success_dropped(facts: &Facts, run: &Run, attempt: &Attempt, handler: &Handler) -> bool {
+    let was_cancelled = matches!(run.reason, Some(Reason::Requested | Reason::Replaced));
+    let outlasted_grace = handler
+        .cancelled
+        .zip(handler.ended)
+        .is_some_and(|(cancelled, (at, _))| at - cancelled >= CANCEL_GRACE);
     (attempt.outcome, handler.ending()) == (Outcome::Lost, Some(Ending::Succeeded))
-        && matches!(run.reason, Some(Reason::Lost | Reason::Requested | Reason::Replaced))
+        && (run.reason == Some(Reason::Lost) || was_cancelled && !outlasted_grace)
         && facts.workers.get(&*handler.worker).is_some_and(|worker| worker.exited.is_none())
         && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Delete)
         && !facts.was_asked(&run.job, facts.evidence.setup.ended, &Operation::Retry { run: run.id })

@@ -23,6 +23,9 @@ pub use run::{Attempt, Cause, Outcome, Reason, Run, Shard, State, word};
 /// A moment or a length of time, in milliseconds.
 pub type Ms = i64;
 
+/// How long a worker of any trial lets a handler ignore its cancel before abandoning it.
+pub const CANCEL_GRACE: Ms = 1000;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub setup: Setup,

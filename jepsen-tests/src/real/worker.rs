@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 
 use super::process::{next_stall, now, sleep};
-use crate::evidence::{COMMON, Ending, Handler, Ms, Params, RARE, Receipt, SPECIAL, Worker};
+use crate::evidence::{CANCEL_GRACE, COMMON, Ending, Handler, Ms, Params, RARE, Receipt, SPECIAL, Worker};
 use crate::work::Plan;
 
 /// What the process is started with.
@@ -69,7 +69,7 @@ pub async fn work(brief: &str) -> Result<()> {
         .slots(worker.slots)
         .lease(millis(worker.lease))
         .drain_grace(millis(drain_grace))
-        .cancel_grace(millis(1000))
+        .cancel_grace(millis(CANCEL_GRACE))
         .handler(COMMON, handler.clone());
     if let Some(limit) = worker.rare_limit {
         library = library.handler(RARE, handler).limit(RARE, limit);

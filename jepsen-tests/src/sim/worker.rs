@@ -13,7 +13,7 @@ use super::network::FIRST_SEAT;
 use super::node::Life;
 use super::{BEGAN, World};
 use crate::evidence::{
-    COMMON, Ending, FaultKind, Handler, Ms, Params, RARE, Receipt, SPECIAL, Worker, Write,
+    CANCEL_GRACE, COMMON, Ending, FaultKind, Handler, Ms, Params, RARE, Receipt, SPECIAL, Worker, Write,
 };
 use crate::work::Plan;
 
@@ -82,8 +82,10 @@ impl World {
         let handlers =
             worker.rare_limit.map(|limit| (RARE.into(), limit)).into_iter().chain([(COMMON.into(), 0)]);
         let offer = Offer { slots: worker.slots, handlers: handlers.collect(), ..Offer::default() };
-        let timing =
-            Timing { lease: Span::from_millis(worker.lease as u64), cancel_grace: Span::from_secs(1) };
+        let timing = Timing {
+            lease: Span::from_millis(worker.lease as u64),
+            cancel_grace: Span::from_millis(CANCEL_GRACE as u64),
+        };
         self.evidence.workers.push(worker);
         self.workers.push(Process {
             seat,
