@@ -176,6 +176,10 @@ pub struct RunDetails {
     /// Times that the run was opened again after it had ended. Of two records of one run, the higher is current.
     #[prost(uint32, tag = "7")]
     pub reopened: u32,
+    /// How many of its ancestors were called by a parent although they have a schedule or an event of their own. Each
+    /// of those can run twice for one instant and trigger, and this tells the descendants of the two runs apart.
+    #[prost(uint32, tag = "8")]
+    pub forks: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -269,7 +273,13 @@ impl Run {
     pub fn key_trigger(&self) -> Option<Text> {
         let trigger = self.trigger()?;
         let is_inherited = self.cause == Cause::Parent && **trigger != *RunDetails::AFTER;
-        Some(if is_inherited { format!("{}-{trigger}", RunDetails::AFTER).into() } else { trigger.clone() })
+        let key =
+            if is_inherited { format!("{}-{trigger}", RunDetails::AFTER).into() } else { trigger.clone() };
+        Some(if self.forks() == 0 { key } else { format!("{key}+{}", self.forks()).into() })
+    }
+
+    pub fn forks(&self) -> u32 {
+        self.details.as_ref().map_or(0, |details| details.forks)
     }
 
     pub fn params(&self) -> Option<&Text> {

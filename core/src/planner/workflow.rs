@@ -13,6 +13,7 @@ use crate::event::{Declined, Event, JoinClosed, ParentArrived};
 use crate::id::{JobId, RunId};
 use crate::limits;
 use crate::model::{Cause, Job, Join, OpenRun, Reason, RunDetails, RunState, Verdict};
+use crate::schedule::TimetableKey;
 use crate::state::State;
 use crate::time::WallTime;
 use crate::wire::Text;
@@ -72,17 +73,21 @@ pub(super) struct Success {
     run: RunId,
     instant: WallTime,
     trigger: Text,
+    forks: u32,
     returned: Result<Option<Text>, TooLarge>,
 }
 
 impl Success {
     pub fn of(OpenRun { spec, run }: &OpenRun) -> Success {
+        let is_fork =
+            run.cause == Cause::Parent && (TimetableKey::of(spec).is_some() || spec.on_event.is_some());
         Success {
             job: run.job,
             name: Text(spec.name.clone()),
             run: run.id,
             instant: run.instant,
             trigger: run.trigger().cloned().unwrap_or_else(|| RunDetails::AFTER.into()),
+            forks: run.forks() + u32::from(is_fork),
             returned: params::returned_by(run),
         }
     }
@@ -102,7 +107,7 @@ impl Planner {
             });
             match &success.returned {
                 Ok(returned) if joins => self.join(child, success, returned.clone().unwrap_or_default()),
-                returned => self.call_child(child, success, returned.clone()),
+                returned => self.call_child(child, success, success.forks, returned.clone()),
             }
         }
     }
@@ -144,12 +149,19 @@ impl Planner {
             self.journal.emit(Event::JoinClosed(closed));
         }
         if let Some(params) = params {
-            self.call_child(child, success, params);
+            // The child's key must not depend on which parent was last.
+            self.call_child(child, success, 0, params);
         }
         self.give_up_joins(child);
     }
 
-    fn call_child(&mut self, child: JobId, success: &Success, params: Result<Option<Text>, TooLarge>) {
+    fn call_child(
+        &mut self,
+        child: JobId,
+        success: &Success,
+        forks: u32,
+        params: Result<Option<Text>, TooLarge>,
+    ) {
         let Some(job) = self.state().jobs().get(&child) else { return };
         let reason = match params {
             _ if job.pause().is_some() => Reason::Paused,
@@ -157,7 +169,7 @@ impl Planner {
             Err(TooLarge) => Reason::ParamsTooLarge,
             Ok(params) => {
                 let (trigger, parent) = (success.trigger.clone(), Some(success.run));
-                let details = RunDetails { trigger, params, parent, ..RunDetails::default() };
+                let details = RunDetails { trigger, params, parent, forks, ..RunDetails::default() };
                 self.open_run(child, success.instant, Cause::Parent, Some(details));
                 return;
             }
