@@ -99,6 +99,19 @@ pub struct Orders {
     pub expired: bool,
 }
 
+impl Orders {
+    /// Adds the orders that follow these, as if one cut had held both.
+    pub fn absorb(&mut self, later: Orders) {
+        let Orders { worker, acknowledged, refused, tasks, cancel, expired } = later;
+        self.worker = worker.or(self.worker);
+        self.acknowledged = acknowledged.max(self.acknowledged);
+        self.refused.extend(refused);
+        self.tasks.extend(tasks);
+        self.cancel.extend(cancel);
+        self.expired |= expired;
+    }
+}
+
 /// One attempt at one shard. Its text is left for the server to build, away from the planner's thread.
 #[derive(Clone, Debug)]
 pub struct Task {

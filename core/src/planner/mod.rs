@@ -62,6 +62,8 @@ const SLICE: usize = 2048;
 /// this many tasks, up to `SLICE_MAX`.
 const TASKS_A_MESSAGE: usize = 32;
 const SLICE_MAX: usize = 16 * SLICE;
+/// About as many results as the planner hears in a millisecond.
+const RESULTS_A_MILLISECOND: usize = 1024;
 
 pub struct Planner {
     journal: journal::Journal,
@@ -196,6 +198,13 @@ impl Planner {
         }
         let at_once = (self.queues.has_work() || self.fleet.has_news()).then_some(now.wall);
         [self.timers.next(), self.alarms.next(), at_once].into_iter().flatten().fold(pulse, WallTime::min)
+    }
+
+    /// How long to go on taking inputs that are waiting, before the next tick. It is enough for a slice's results: with
+    /// fewer, each tick would refill a slot or two on every worker, and a backlog would be served in tiny messages,
+    /// too slowly ever to clear.
+    pub fn intake(&self) -> Span {
+        Span::from_millis((self.slice() / RESULTS_A_MILLISECOND) as u64)
     }
 
     /// What only the leader knows about each worker.

@@ -9,13 +9,13 @@ use sched_core::message::{Call, Request};
 use sched_core::model::Reply;
 use sched_core::planner::Presence;
 use sched_core::state::State;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::error::ClusterError;
 use super::member::Cluster;
 use super::settings::number_setting;
-use crate::leader::{Delivery, Ended, Message, Stream, quorum_check};
+use crate::leader::{Deliveries, Ended, Message, Stream, quorum_check};
 
 /// How long a call waits for its turn before it is told that the cluster is busy.
 const BUSY_AFTER: Duration = Duration::from_secs(10);
@@ -31,7 +31,7 @@ impl From<Ended> for ClusterError {
 /// A worker's stream, counted for as long as it lasts.
 pub struct WorkerStream {
     pub reports: Stream,
-    pub deliveries: mpsc::Receiver<Delivery>,
+    pub deliveries: Deliveries,
     _counted: Arc<()>,
 }
 

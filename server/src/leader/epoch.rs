@@ -19,8 +19,6 @@ use tokio::sync::mpsc;
 use super::mailbox::{Answer, Delivery, Finished, Mailbox, Message, Phase};
 use super::proposer::Proposer;
 
-/// Messages are taken for this long at most before timers get their turn.
-const INTAKE: Duration = Duration::from_millis(2);
 /// How often a congested planner is asked again even though nothing has finished.
 const CONGESTED_WAIT: Duration = Duration::from_millis(100);
 
@@ -77,8 +75,8 @@ impl Epoch {
             return ControlFlow::Continue(());
         }
 
-        let began = Instant::now();
-        while began.elapsed() < INTAKE
+        let (began, intake) = (Instant::now(), Duration::from(self.planner.intake()));
+        while began.elapsed() < intake
             && let Some(message) = self.mailbox.take_message()
         {
             self.take(message);

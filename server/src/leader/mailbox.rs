@@ -37,6 +37,35 @@ pub enum Delivery {
     Superseded,
 }
 
+/// One stream's deliveries. Orders that have piled up come as one: a message costs as much as ten runs, so a node that
+/// fell behind and then sent them singly would stay behind.
+pub struct Deliveries {
+    queue: mpsc::Receiver<Delivery>,
+    /// It was found behind some orders, which go first.
+    ending: Option<Delivery>,
+}
+
+impl Deliveries {
+    pub async fn next(&mut self) -> Option<Delivery> {
+        let mut first = match self.ending.take() {
+            Some(ending) => ending,
+            None => self.queue.recv().await?,
+        };
+        if let Delivery::Orders(orders) = &mut first {
+            for _ in 0..self.queue.len() {
+                match self.queue.try_recv() {
+                    Ok(Delivery::Orders(later)) => orders.absorb(later),
+                    other => {
+                        self.ending = other.ok();
+                        break;
+                    }
+                }
+            }
+        }
+        Some(first)
+    }
+}
+
 /// One batch of a cut, or its quorum check, has finished.
 pub struct Finished {
     pub cut: u64,
@@ -96,11 +125,11 @@ impl Mailbox {
         })
     }
 
-    pub fn open_stream(self: Arc<Self>) -> Result<(Stream, mpsc::Receiver<Delivery>), Ended> {
+    pub fn open_stream(self: Arc<Self>) -> Result<(Stream, Deliveries), Ended> {
         let id = StreamId(self.last_stream.fetch_add(1, Ordering::Relaxed) + 1);
-        let (sender, deliveries) = mpsc::channel(UNREAD_ORDERS);
+        let (sender, queue) = mpsc::channel(UNREAD_ORDERS);
         self.post(Message::Opened(id, sender), None)?;
-        Ok((Stream { mailbox: self, id }, deliveries))
+        Ok((Stream { mailbox: self, id }, Deliveries { queue, ending: None }))
     }
 
     pub fn finish(&self, finished: Finished) {
@@ -159,5 +188,33 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         let _ = self.mailbox.post(Message::Closed(self.id), None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sched_core::id::{Fence, WorkerId};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn orders_that_pile_up_come_as_one_and_before_the_streams_end() {
+        let (sender, queue) = mpsc::channel(8);
+        let mut deliveries = Deliveries { queue, ending: None };
+        for delivery in [
+            Delivery::Orders(Orders { worker: Some(WorkerId(4)), acknowledged: 1, ..Orders::default() }),
+            Delivery::Orders(Orders { acknowledged: 2, cancel: vec![Fence(7)], ..Orders::default() }),
+            Delivery::Orders(Orders { refused: vec![Fence(5)], cancel: vec![Fence(8)], ..Orders::default() }),
+            Delivery::Superseded,
+        ] {
+            assert!(sender.try_send(delivery).is_ok());
+        }
+        drop(sender);
+
+        let Some(Delivery::Orders(orders)) = deliveries.next().await else { panic!("no orders came") };
+        assert_eq!((orders.worker, orders.acknowledged), (Some(WorkerId(4)), 2));
+        assert_eq!((orders.refused, orders.cancel), (vec![Fence(5)], vec![Fence(7), Fence(8)]));
+        assert!(matches!(deliveries.next().await, Some(Delivery::Superseded)));
+        assert!(deliveries.next().await.is_none());
     }
 }

@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use mailbox::{Delivery, Ended, Mailbox, Message, Stream};
+pub use mailbox::{Deliveries, Delivery, Ended, Mailbox, Message, Stream};
 pub use proposer::{Commits, quorum_check};
 
 use crate::clock::Clock;

@@ -30,6 +30,9 @@ pub async fn run(folder: &Path, stop: impl Future<Output = ()>) -> Result<()> {
             config.listen()
         )
     })?;
+    // Every worker connects at once when the leader changes, and tokio's queue of 128 would make most of them wait a
+    // second for TCP to try again.
+    socket2::SockRef::from(&listener).listen(sched_core::limits::WORKERS as i32)?;
     cluster.start();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),

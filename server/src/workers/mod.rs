@@ -19,7 +19,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::auth::{self, Grant};
 use crate::cluster::{Cluster, ClusterError};
 use crate::error::{ApiError, Code};
-use crate::leader::{self, Delivery};
+use crate::leader::{self, Deliveries, Delivery};
 
 const HELLO_WAIT: Duration = Duration::from_secs(10);
 /// A revoked token's streams end within this.
@@ -108,12 +108,12 @@ async fn read_reports(
 
 async fn write_orders(
     cluster: &Cluster,
-    deliveries: &mut mpsc::Receiver<Delivery>,
+    deliveries: &mut Deliveries,
     outgoing: &Outgoing,
 ) -> Result<(), Status> {
     let (mut told, mut look_at) = (Vec::new(), Instant::now());
     loop {
-        let orders = match deliveries.recv().await.ok_or_else(|| unavailable(ClusterError::NoLeader))? {
+        let orders = match deliveries.next().await.ok_or_else(|| unavailable(ClusterError::NoLeader))? {
             Delivery::Orders(orders) => orders,
             Delivery::Refused(refusal) => return Err(ApiError::invalid(refusal.message).into()),
             Delivery::Superseded => return Err(Status::aborted("the same worker has opened another stream")),
