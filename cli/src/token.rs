@@ -40,7 +40,7 @@ pub struct Create {
     /// An app that a worker's token is limited to. May be repeated
     #[arg(long, value_delimiter = ',')]
     app: Vec<String>,
-    /// How long it lasts, as in 90d; by default, for ever
+    /// How long it lasts, as in 90d; by default, as long as your own
     #[arg(long, value_name = "DURATION", value_parser = duration, alias = "expires-in")]
     expires: Option<Duration>,
     /// Write it to a file for SCHED_CONFIG, with the endpoints and the CA, rather than show it
@@ -81,7 +81,9 @@ async fn create(args: Create, session: &Session) -> Result<()> {
         expires_in_ms: args.expires.map(|life| Span::from(life).as_millis()),
     };
     let token = session.changer()?.create_token(request).await?;
-    let created = format!("Created the {} token {}", token.role, text::line(&token.name));
+    let end =
+        token.expires_at.map(|end| format!(", which expires at {}", text::second(end))).unwrap_or_default();
+    let created = format!("Created the {} token {}{end}", token.role, text::line(&token.name));
     let Some((mut file, path)) = file.zip(args.save) else {
         session.show(&token, |token| token.token().into())?;
         if !session.json() {

@@ -85,6 +85,12 @@ impl Session {
             ));
         }
         let (salt, now): ([u8; 16], _) = (rand::random(), self.now());
+        let (asked_end, own_end) = (life.map(|life| now + life), self.grant.token().expires_at);
+        if let Some(own_end) = own_end.filter(|own_end| asked_end > Some(*own_end)) {
+            return Err(ApiError::invalid(format!(
+                "your own token expires at {own_end}, and cannot make one that outlasts it; ask for a shorter life"
+            )));
+        }
         let name = match (request.name.as_str(), &self.request_id) {
             // A retry must come to the same name.
             ("", Some(id)) => made_up_name(
@@ -101,7 +107,7 @@ impl Session {
             apps,
             created_at: Some(now),
             created_by: self.grant.token().name.clone(),
-            expires_at: life.map(|life| now + life),
+            expires_at: asked_end.or(own_end),
             salt: salt.into(),
         })
     }
