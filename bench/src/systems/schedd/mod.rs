@@ -60,13 +60,8 @@ impl System for Schedd {
             Schedd { admin, config, shape: shape.clone(), action: Value::Null, preload, _links: links };
         (1..=shape.nodes).try_for_each(|id| schedd.start_node(stage, &format!("node{id}")))?;
         stage.wait_for("a leader", async |_| schedd.leader().await).await?;
-        schedd.action = start_workers(stage, shape)?;
-        let all_joined = async |_: &Stage| {
-            let joined = schedd.admin.get_overview(OverviewRequest::default()).await?.workers;
-            ensure!(joined == u64::from(shape.workers), "{joined} have joined");
-            Ok(())
-        };
-        stage.wait_for("the workers", all_joined).await?;
+        schedd.start_workers(stage).await?;
+        schedd.action = start_action(stage, shape)?;
         Ok(schedd)
     }
 
@@ -88,6 +83,30 @@ impl Schedd {
             node.env("LD_PRELOAD", library).env("BENCH_SYNC_DELAY_US", self.shape.sync_delay_us.to_string());
         }
         stage.spawn(name, Side::Server, &mut node)
+    }
+
+    /// One process after another, since thousands of threads that start at once would leave the nodes no CPU.
+    async fn start_workers(&self, stage: &mut Stage) -> Result<()> {
+        // A worker has several open files, and a process may have only so many.
+        const WORKERS_A_PROCESS: u32 = 1_000;
+        for first in (0..self.shape.workers).step_by(WORKERS_A_PROCESS as usize) {
+            let end = self.shape.workers.min(first + WORKERS_A_PROCESS);
+            let worker = Role::Worker {
+                config: stage.path("cluster/worker.toml"),
+                record: stage.new_record()?,
+                shape: self.shape.clone(),
+                numbers: first..end,
+            };
+            let name = if first == 0 { "worker".into() } else { format!("worker{first}") };
+            stage.spawn(&name, Side::Worker, &mut worker.command()?)?;
+            let all_joined = async |_: &Stage| {
+                let joined = self.admin.get_overview(OverviewRequest::default()).await?.workers;
+                ensure!(joined == u64::from(end), "{joined} have joined");
+                Ok(())
+            };
+            stage.wait_for("the workers", all_joined).await?;
+        }
+        Ok(())
     }
 
     /// Applies any number of jobs, in as few calls as their size allows.
@@ -148,20 +167,8 @@ fn configure(path: PathBuf, shape: &Shape, links: &[delay::Link]) -> Result<()> 
     Ok(fs::write(path, settings.to_string())?)
 }
 
-/// Gives the action by which a job reaches them.
-fn start_workers(stage: &mut Stage, shape: &Shape) -> Result<Value> {
-    // A worker has several open files, and a process may have only so many.
-    const WORKERS_A_PROCESS: u32 = 1_000;
-    for first in (0..shape.workers).step_by(WORKERS_A_PROCESS as usize) {
-        let worker = Role::Worker {
-            config: stage.path("cluster/worker.toml"),
-            record: stage.new_record()?,
-            shape: shape.clone(),
-            numbers: first..shape.workers.min(first + WORKERS_A_PROCESS),
-        };
-        let name = if first == 0 { "worker".into() } else { format!("worker{first}") };
-        stage.spawn(&name, Side::Worker, &mut worker.command()?)?;
-    }
+/// Gives the action by which a job reaches the workers, and starts what it needs.
+fn start_action(stage: &mut Stage, shape: &Shape) -> Result<Value> {
     Ok(match shape.action {
         Action::Handler => json!({"handler": "mark"}),
         Action::Command => {
