@@ -9,6 +9,8 @@ mod apply;
 mod arguments;
 mod audit;
 mod bridge;
+mod calendar;
+mod channel;
 mod cluster;
 mod console;
 mod cron;
@@ -86,6 +88,12 @@ enum Command {
     /// List alerts and test channels
     #[command(subcommand, alias = "alerts")]
     Alert(alert::Command),
+    /// List and delete calendars
+    #[command(subcommand, alias = "calendars")]
+    Calendar(calendar::Command),
+    /// List and delete the channels that alerts go to
+    #[command(subcommand, alias = "channels")]
+    Channel(channel::Command),
     /// Print a link that signs a browser in to the console, once
     Console,
     /// Try cron expressions, with no cluster
@@ -122,6 +130,8 @@ async fn execute(command: Command, session: &Session) -> anyhow::Result<()> {
         Command::Token(command) => token::run(command, session).await,
         Command::Audit(args) => audit::run(args, session).await,
         Command::Alert(command) => alert::run(command, session).await,
+        Command::Calendar(command) => calendar::run(command, session).await,
+        Command::Channel(command) => channel::run(command, session).await,
         Command::Console => console::run(session).await,
         Command::Cron(command) => cron::run(command, session),
         Command::Bridge(command) => bridge::run(command, session).await,

@@ -48,7 +48,7 @@ impl Batch {
 pub(crate) struct Entry {
     #[prost(
         oneof = "Event",
-        tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36,37"
+        tags = "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36,37,38,39"
     )]
     pub event: Option<Event>,
 }
@@ -110,6 +110,10 @@ pub enum Event {
     CalendarSet(Json<Calendar>),
     #[prost(message, tag = "23")]
     ChannelSet(Json<Channel>),
+    #[prost(message, tag = "38")]
+    CalendarDeleted(Named),
+    #[prost(message, tag = "39")]
+    ChannelDeleted(Named),
     #[prost(message, tag = "24")]
     Backfilled(Backfilled),
     #[prost(message, tag = "25")]
@@ -141,6 +145,15 @@ pub enum Event {
     /// Every clock was ahead. The stamps on jobs and open runs that lie in the future come back to the present.
     #[prost(message, tag = "37")]
     TimeReset(()),
+}
+
+/// A calendar or a channel.
+#[derive(Clone, PartialEq, Message)]
+pub struct Named {
+    #[prost(message, required, tag = "1")]
+    pub namespace: Text,
+    #[prost(message, required, tag = "2")]
+    pub name: Text,
 }
 
 /// Each job fired for an instant, making the next run.

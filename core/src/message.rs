@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::event::{Audited, Setting};
+use crate::event::{Audited, Named, Setting};
 use crate::id::{Fence, RunId, WorkerId};
 use crate::job::{JobFile, JobSpec, Selector};
 use crate::model::{Offer, OpenRun, Outcome, Progress, Refusal, Reply, RequestKey, Source};
@@ -149,6 +149,9 @@ pub enum Request {
     Resume(Target),
     /// Cancels their open runs too.
     Delete(Target),
+    /// Refused while a job names it, as is the next.
+    DeleteCalendar(Named),
+    DeleteChannel(Named),
     /// `params` is a JSON object laid over each job's own.
     Trigger {
         target: Target,

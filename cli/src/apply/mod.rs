@@ -14,6 +14,8 @@ pub use files::Files;
 use sched_client::AdminError;
 use sched_client::proto::{ApplyRequest, Json};
 use sched_core::job::{DEFAULT_NAME, JobFile, Loader};
+use sched_core::model::Refusal;
+use sched_core::planner::check_cycles;
 use serde_json::json;
 
 use crate::output::{self, Consent, text};
@@ -65,7 +67,11 @@ pub async fn run(args: Args, session: &Session) -> Result<()> {
 }
 
 pub fn check(files: &Files, session: &Session) -> Result<()> {
-    let JobFile { jobs, calendars, channels } = files.load()?.file;
+    let loaded = files.load()?;
+    check_cycles(&loaded.file.jobs).map_err(|Refusal { message, job, .. }| {
+        anyhow!(job.and_then(|job| place(&message, &job, &loaded)).unwrap_or(message))
+    })?;
+    let JobFile { jobs, calendars, channels } = loaded.file;
     let counts = json!({"jobs": jobs.len(), "calendars": calendars.len(), "channels": channels.len()});
     session.show(&counts, |_| format!("{}, no faults.", text::count(jobs.len() as u64, "job")))
 }
@@ -86,19 +92,20 @@ fn in_namespace<'a>(file: &'a JobFile, chosen: &str) -> Cow<'a, JobFile> {
     Cow::Owned(file)
 }
 
-/// Puts the file and line before a refusal that names a job.
 fn placed(error: AdminError, loaded: &Loader) -> anyhow::Error {
     let AdminError::Refused { message, job: Some(name), .. } = &error else { return error.into() };
+    place(message, name, loaded)
+        .map_or_else(|| error.into(), |message| anyhow!("{message}\nNothing was applied."))
+}
+
+/// Puts the file and line before a refusal that names a job.
+fn place(message: &str, name: &str, loaded: &Loader) -> Option<String> {
     // A refusal reads "job `name`: field: cause".
     let field = message.split_once("`: ").and_then(|(_, rest)| rest.split(':').next()).unwrap_or_default();
-    let namesakes = loaded.file.jobs.iter().filter(|job| *job.name == **name);
+    let namesakes = loaded.file.jobs.iter().filter(|job| *job.name == *name);
     let places: Vec<_> = namesakes
         .filter_map(|job| Some(loaded.locate(&job.namespace, name, field)?.to_string()))
         .take(5)
         .collect();
-    if places.is_empty() {
-        error.into()
-    } else {
-        anyhow!("{}: {message}\nNothing was applied.", places.join(" or "))
-    }
+    (!places.is_empty()).then(|| format!("{}: {message}", places.join(" or ")))
 }

@@ -106,3 +106,32 @@ fn a_test_alert_reaches_its_channel() {
     assert_eq!(sending.exit_code(), Some(0), "{}", desk.read("alert.log"));
     assert_eq!(desk.json("alert list"), json!([]));
 }
+
+#[test]
+fn calendars_and_channels_are_listed_and_deleted_once_unused() {
+    let desk = Desk::with_cluster(
+        1,
+        "calendars: [{name: bank, weekdays: [mon], holidays: [2027-03-01]}]\n\
+         channels: [{name: ops, default: true, slack: {url: 'https://example.com/secret'}}]\n\
+         jobs: [{name: settle, cron: '0 9 * * *', calendar: bank, handler: h, alert: {to: [ops]}}]",
+    );
+    assert_eq!(
+        desk.json("calendar list"),
+        json!([{"name": "bank", "namespace": "default", "weekdays": ["Monday"], "holidays": 1, "extra_days": 0}])
+    );
+    assert_eq!(
+        desk.json("channel list"),
+        json!([{"name": "ops", "namespace": "default", "kind": "slack", "default": true}])
+    );
+    assert_eq!(desk.json("channel list -n other"), json!([]));
+    for (noun, name) in [("calendar", "bank"), ("channel", "ops")] {
+        assert_has(&desk.ok(&format!("{noun} list")), &[name]);
+        assert_has(&desk.fails(1, &format!("{noun} delete {name}")), &["job `settle` uses"]);
+    }
+    desk.ok("job delete settle");
+    for (noun, name) in [("calendar", "bank"), ("channel", "ops")] {
+        desk.ok(&format!("{noun} delete {name}"));
+        assert_eq!(desk.json(&format!("{noun} list")), json!([]));
+        assert_has(&desk.ok("audit"), &[&format!("deleted {noun} {name}")]);
+    }
+}

@@ -83,3 +83,12 @@ fn a_missing_cluster_is_named() {
 fn an_empty_selector_is_not_every_job() {
     assert_has(&Desk::without_cluster().fails(2, "job delete --yes --selector=␣"), &["at least one label"]);
 }
+
+#[test]
+fn check_finds_a_cycle_and_allows_parents_that_are_elsewhere() {
+    let desk = Desk::without_cluster();
+    desk.write("a.yaml", "jobs:\n  - {name: a, handler: h, after: [b, elsewhere]}\n");
+    desk.write("b.yaml", "jobs:\n  - {name: b, handler: h, after: [a]}\n");
+    desk.ok("check -f a.yaml");
+    assert_has(&desk.fails(1, "check -f a.yaml b.yaml"), &[".yaml:2", "there is a cycle"]);
+}

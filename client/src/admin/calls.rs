@@ -54,6 +54,10 @@ calls! {
     changes revoke_token(RevokeTokenRequest) -> Changed;
     reads get_caller(Empty) -> Token;
     reads list_audit(ListAuditRequest) -> AuditList;
+    reads list_calendars(ListSharedRequest) -> CalendarList;
+    changes delete_calendar(DeleteCalendarRequest) -> Changed;
+    reads list_channels(ListSharedRequest) -> ChannelList;
+    changes delete_channel(DeleteChannelRequest) -> Changed;
     reads list_alerts(ListAlertsRequest) -> AlertList;
     changes test_alert(TestAlertRequest) -> Empty;
     changes create_console_link(Empty) -> ConsoleLink;

@@ -63,6 +63,8 @@ impl Planner {
             Request::Pause(target) => Ok(self.set_paused(&self.resolve(&target)?, true, by)),
             Request::Resume(target) => Ok(self.set_paused(&self.resolve(&target)?, false, by)),
             Request::Delete(target) => self.delete(&self.resolve(&target)?, by),
+            Request::DeleteCalendar(named) => self.delete_calendar(named),
+            Request::DeleteChannel(named) => self.delete_channel(named),
             Request::Trigger { target, params } => {
                 self.open_all(&self.resolve(&target)?, Cause::Manual, params, by)
             }

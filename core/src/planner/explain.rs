@@ -1,10 +1,12 @@
 //! Answers in words: what a name was probably meant to be, and what a run is waiting for.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::overlap;
+use crate::event::Named;
 use crate::id::RunId;
-use crate::job::{JobSpec, nearest};
+use crate::job::{Calendar, Channel, JobSpec, nearest};
 use crate::limits;
 use crate::model::{Code, Job, OpenRun, Refusal, ShardState};
 use crate::state::State;
@@ -32,10 +34,28 @@ pub fn find_job<'a>(state: &'a State, namespace: &str, name: &str) -> Result<&'a
             let before = names.range::<_, str>((Unbounded, Excluded(name))).rev().take(COMPARED / 2);
             before.chain(names.range::<_, str>((Included(name), Unbounded))).map(|(name, _)| &**name)
         });
-        let hint = did_you_mean(name, near).unwrap_or_else(|| "see `schedctl job list`".to_owned());
-        let name = name[..name.floor_char_boundary(limits::NAME_BYTES)].escape_debug();
-        Refusal::new(Code::NotFound, format!("there is no job `{name}` in namespace `{namespace}`; {hint}"))
+        not_found("job", namespace, name, near)
     })
+}
+
+pub(super) fn find_calendar<'a>(state: &'a State, named: &Named) -> Result<&'a Arc<Calendar>, Refusal> {
+    state.calendar(&named.namespace.0, &named.name.0).ok_or_else(|| {
+        let near = state.calendars().filter(|it| it.namespace == named.namespace.0).map(|it| &*it.name);
+        not_found("calendar", &named.namespace, &named.name, near)
+    })
+}
+
+pub fn find_channel<'a>(state: &'a State, named: &Named) -> Result<&'a Arc<Channel>, Refusal> {
+    state.channel(&named.namespace.0, &named.name.0).ok_or_else(|| {
+        let near = state.channels().filter(|it| it.namespace == named.namespace.0).map(|it| &*it.name);
+        not_found("channel", &named.namespace, &named.name, near)
+    })
+}
+
+fn not_found<'a>(noun: &str, namespace: &str, name: &str, near: impl Iterator<Item = &'a str>) -> Refusal {
+    let hint = did_you_mean(name, near).unwrap_or_else(|| format!("see `schedctl {noun} list`"));
+    let name = name[..name.floor_char_boundary(limits::NAME_BYTES)].escape_debug();
+    Refusal::new(Code::NotFound, format!("there is no {noun} `{name}` in namespace `{namespace}`; {hint}"))
 }
 
 pub(super) fn find_run(state: &State, id: RunId) -> Result<&OpenRun, Refusal> {

@@ -56,11 +56,21 @@ pub(super) struct Draft<'a> {
     changed: FxHashMap<Key<'a>, Option<&'a JobSpec>>,
     /// Whether anything that the graph depends on has changed.
     reshaped: bool,
+    /// Whether a parent that is not found may be in a cluster, with any schedule.
+    is_partial: bool,
+}
+
+/// Refuses a cycle among these jobs, which no cluster could accept. It takes no other job into account.
+pub fn check_cycles(jobs: &[JobSpec]) -> Result<(), Refusal> {
+    let state = State::default();
+    let mut draft = Draft { is_partial: true, ..Draft::new(&state, &[]) };
+    jobs.iter().filter(|spec| spec.after.is_some()).for_each(|spec| draft.put(spec, None));
+    draft.check(WallTime::default())
 }
 
 impl<'a> Draft<'a> {
     pub fn new(state: &'a State, calendars: &'a [Calendar]) -> Draft<'a> {
-        Draft { state, calendars, changed: FxHashMap::default(), reshaped: false }
+        Draft { state, calendars, changed: FxHashMap::default(), reshaped: false, is_partial: false }
     }
 
     pub fn put(&mut self, spec: &'a JobSpec, existing: Option<&Job>) {
@@ -123,6 +133,7 @@ impl<'a> Draft<'a> {
                 match origins.get(&parent) {
                     Some(Some(_)) => {}
                     Some(None) => return Err(cycle(spec, parent, path.iter().map(|(spec, _)| &*spec.name))),
+                    None if self.is_partial && self.get(parent).is_none() => {}
                     None => {
                         let found = self.get(parent).ok_or_else(|| self.missing(spec, parent))?;
                         origins.insert(parent, None);
@@ -166,6 +177,7 @@ impl<'a> Draft<'a> {
             || all.any(|origin| matches!(origin, Origin::Job(spec) if is_changed(spec)));
         let countless = parents.iter().any(|origins| origins.len() > ORIGINS);
         if after.any
+            || self.is_partial
             || !concerned
             || countless
             || first.iter().any(shared)

@@ -30,6 +30,7 @@ mod retry;
 mod review;
 mod route;
 mod runs;
+mod shared;
 mod timers;
 mod timetables;
 mod triggers;
@@ -39,8 +40,9 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use explain::{Wait, find_job, wait_of};
+pub use explain::{Wait, find_channel, find_job, wait_of};
 pub use fleet::Presence;
+pub use graph::check_cycles;
 pub use review::{Change, review};
 pub use timetables::timetable;
 

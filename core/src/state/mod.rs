@@ -21,7 +21,7 @@ pub use id_map::IdMap;
 pub use record::{JobChange, Record};
 pub use snapshot::SnapshotReader;
 
-use crate::event::{Batch, Event, Setting};
+use crate::event::{Batch, Event, Named, Setting};
 use crate::id::{Fence, JobId, RunId, WorkerId};
 use crate::job::{Calendar, Channel};
 use crate::model::{Job, OpenRun, Remembered, RequestKey, Worker};
@@ -30,6 +30,10 @@ use crate::wire::Text;
 
 /// A namespace, and a name within it.
 type Name = (Arc<str>, Arc<str>);
+
+fn name_of(named: &Named) -> Name {
+    (named.namespace.0.clone(), named.name.0.clone())
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -153,6 +157,8 @@ impl State {
             Event::Paused(paused) => self.pause(paused, records),
             Event::CalendarSet(calendar) => self.set_calendar(&calendar.0),
             Event::ChannelSet(channel) => self.set_channel(&channel.0),
+            Event::CalendarDeleted(named) => drop(self.calendars.remove(&name_of(named))),
+            Event::ChannelDeleted(named) => drop(self.channels.remove(&name_of(named))),
             Event::Backfilled(backfilled) => self.backfill(backfilled),
             Event::ParentArrived(arrived) => self.join(arrived),
             Event::JoinClosed(closed) => self.close_join(closed),

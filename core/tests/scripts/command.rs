@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
+use sched_core::event::Named;
 use sched_core::id::{Fence, RunId};
 use sched_core::job::JobFile;
 use sched_core::message::{Apply, AttemptResult, Hello, Input, Report, Request, Target, Update};
@@ -29,6 +30,8 @@ pub enum Command {
     Pause(String),
     Resume(String),
     Delete(String),
+    DeleteCalendar(String),
+    DeleteChannel(String),
     Trigger(String, #[arg(key = "params")] Option<String>, #[arg(key = "id")] Option<String>),
     Publish(String, #[arg(key = "payload")] Option<String>, #[arg(key = "key")] Option<String>),
     /// A job, and times of the present day.
@@ -104,6 +107,7 @@ impl Cluster {
         let namespace = || "default".into();
         let text = |text: &Option<String>| text.as_deref().map(Into::into);
         let target = |name: &String| Target::Name { namespace: namespace(), name: name.as_str().into() };
+        let named = |name: &String| Named { namespace: namespace(), name: name.as_str().into() };
         Ok(Some(match command {
             Command::Apply { jobs, top, prune, version } => {
                 let file = job_file(jobs, top.as_deref().unwrap_or(""))?;
@@ -112,6 +116,8 @@ impl Cluster {
             Command::Pause(name) => Request::Pause(target(name)),
             Command::Resume(name) => Request::Resume(target(name)),
             Command::Delete(name) => Request::Delete(target(name)),
+            Command::DeleteCalendar(name) => Request::DeleteCalendar(named(name)),
+            Command::DeleteChannel(name) => Request::DeleteChannel(named(name)),
             Command::Trigger(name, params, _) => {
                 Request::Trigger { target: target(name), params: text(params) }
             }

@@ -20,7 +20,6 @@ mod sweep;
 mod tests;
 mod watch;
 
-pub use operations::ChannelStatus;
 #[cfg(test)]
 pub use sweep::{Slice, heard, slice};
 pub use watch::watch;

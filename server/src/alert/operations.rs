@@ -1,7 +1,8 @@
 //! The service's operations on alerts.
 
 use sched_core::id::{JobId, RunId};
-use sched_core::job::{JobSpec, Target, nearest};
+use sched_core::job::{JobSpec, Target};
+use sched_core::planner::find_channel;
 use sched_proto as proto;
 
 use super::incident::{Incident, Status};
@@ -15,15 +16,6 @@ use crate::service::{Result, Session, page, present};
 
 /// The alerts of a page that quote their failure, since each quotation reads history.
 const QUOTED: usize = 100;
-
-/// A channel without its secrets.
-pub struct ChannelStatus {
-    pub namespace: String,
-    pub name: String,
-    pub kind: &'static str,
-    pub is_default: bool,
-    pub delivery_error: Option<String>,
-}
 
 impl Session {
     pub async fn list_alerts(&self, request: proto::ListAlertsRequest) -> Result<proto::AlertList> {
@@ -50,38 +42,28 @@ impl Session {
         .await
     }
 
-    pub async fn list_channels(&self) -> Result<Vec<ChannelStatus>> {
+    pub async fn list_channels(&self, request: proto::ListSharedRequest) -> Result<proto::ChannelList> {
         let state = self.read(Need::View).await?;
-        let visible = state.channels().filter(|channel| self.grant().covers(&channel.namespace));
-        let statuses = visible.take(page::USUAL_SIZE).map(|channel| ChannelStatus {
-            namespace: channel.namespace.to_string(),
+        let (page, next_cursor) = self.page_of(state.channels(), &request, |it| (&it.namespace, &it.name))?;
+        let channels = page.iter().map(|channel| proto::Channel {
             name: channel.name.to_string(),
-            kind: channel.target().map_or("", Target::kind),
-            is_default: channel.default,
+            namespace: channel.namespace.to_string(),
+            kind: channel.target().map_or("", Target::kind).into(),
+            default: channel.default,
             delivery_error: delivery_error_of(&state, &channel.namespace, &channel.name),
         });
-        Ok(statuses.collect())
+        Ok(proto::ChannelList { channels: channels.collect(), next_cursor })
     }
 
     pub async fn test_alert(&self, request: proto::TestAlertRequest) -> Result<proto::Empty> {
-        let (state, namespace) = (self.read(Need::Operate).await?, self.namespace(&request.namespace)?);
-        let name = request.channel;
-        let Some(channel) = state.channel(&namespace, &name.as_str().into()).cloned() else {
-            let names = state
-                .channels()
-                .filter(|channel| channel.namespace == namespace)
-                .map(|channel| &*channel.name);
-            let remedy = nearest(&name, names)
-                .map_or("declare it under `channels:` in a job file".into(), |near| {
-                    format!("did you mean {near:?}?")
-                });
-            return Err(ApiError::not_found(format!(
-                "there is no channel {name:?} in namespace {namespace}; {remedy}"
-            )));
+        let named = self.named(&request.namespace, "channel", &request.channel)?;
+        let channel = find_channel(&self.read(Need::Operate).await?, &named)?.clone();
+        let notice = Notice {
+            namespace: named.namespace.to_string(),
+            channel: request.channel,
+            test: true,
+            ..Notice::default()
         };
-        drop(state);
-        let notice =
-            Notice { namespace: namespace.to_string(), channel: name, test: true, ..Notice::default() };
         send(self.service().cluster(), &channel, &notice).await.map(|()| proto::Empty {}).map_err(|error| {
             let message =
                 format!("channel {:?} did not take the message: {error}; check its settings", channel.name);

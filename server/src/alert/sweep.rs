@@ -9,9 +9,12 @@ use sched_core::job::JobSpec;
 use sched_core::model::Job;
 use sched_core::state::State;
 use sched_core::time::WallTime;
+use sched_core::wire::Text;
 
 use super::incident::{Incident, Status};
 use super::signs::Signs;
+
+const ERROR_PREFIX: &str = "alert-error/";
 
 /// A namespace, and the name of a channel in it.
 pub type ChannelName = (Arc<str>, Arc<str>);
@@ -32,6 +35,13 @@ pub struct Slice {
     pub owed: HashMap<ChannelName, Vec<Owed>>,
     /// Where the next slice begins, unless this was the last.
     pub next: Option<JobId>,
+}
+
+/// Whether there is anyone to tell, or anything left from when there was.
+pub fn is_needed(state: &State) -> bool {
+    state.channels().next().is_some()
+        || Incident::from_job(state, JobId(0)).next().is_some()
+        || !errors_of_deleted_channels(state).is_empty()
 }
 
 /// Looks at jobs from `first` on, for as long as `has_room` says so, and at one at least.
@@ -105,10 +115,19 @@ pub fn heard(state: &State, channel: &str, heard: &[Owed]) -> Vec<Setting> {
 
 /// The setting that says why a channel's last message was not delivered, if it was not.
 pub fn delivery_error(namespace: &str, channel: &str, error: Option<String>) -> Setting {
-    Setting { key: format!("alert-error/{namespace}/{channel}").into(), value: error.map(Into::into) }
+    Setting { key: format!("{ERROR_PREFIX}{namespace}/{channel}").into(), value: error.map(Into::into) }
 }
 
 pub fn delivery_error_of(state: &State, namespace: &str, channel: &str) -> Option<String> {
     let error = state.settings().get(&delivery_error(namespace, channel, None).key)?;
     Some(String::from_utf8_lossy(error).into())
+}
+
+/// The settings that clear them, so that a new channel of an old name does not begin with its error.
+pub fn errors_of_deleted_channels(state: &State) -> Vec<Setting> {
+    let stored = state.settings().range(Text::from(ERROR_PREFIX)..);
+    let names = stored.map_while(|(key, _)| key.strip_prefix(ERROR_PREFIX)?.split_once('/'));
+    let deleted =
+        names.filter(|(namespace, name)| state.channel(&(*namespace).into(), &(*name).into()).is_none());
+    deleted.map(|(namespace, name)| delivery_error(namespace, name, None)).collect()
 }

@@ -61,7 +61,7 @@ impl Watcher<'_> {
     async fn run(&mut self) {
         loop {
             let cluster = self.service.cluster();
-            let has_work = cluster.is_leader() && cluster.state().channels().next().is_some();
+            let has_work = cluster.is_leader() && sweep::is_needed(&cluster.state());
             if has_work && let Err(error) = self.sweep().await {
                 tracing::debug!("a sweep for alerts broke off: {error}");
             }
@@ -74,6 +74,9 @@ impl Watcher<'_> {
         let busy =
             self.pauses.iter().filter(|(_, pause)| pause.until.is_none_or(|until| until > Instant::now()));
         let busy: HashSet<ChannelName> = busy.map(|(channel, _)| channel.clone()).collect();
+        let state = self.service.cluster().state();
+        self.write(Vec::new(), sweep::errors_of_deleted_channels(&state)).await?;
+        drop(state);
         let (mut owed, mut first) = (HashMap::<_, Vec<Owed>>::new(), JobId(0));
         loop {
             let cluster = self.service.cluster().clone();
@@ -180,6 +183,7 @@ async fn deliver(
     let (channel, notice) = spawn_blocking(compose).await.ok()?;
     Some(match channel {
         Some(channel) => send(service.cluster(), &channel, &notice).await,
-        None => Err("there is no such channel; add it to a job file".into()),
+        // It has been deleted, so nobody is left to tell.
+        None => Ok(()),
     })
 }

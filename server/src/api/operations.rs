@@ -59,6 +59,11 @@ pub fn table() -> Table {
         .unary("GetCaller", call!(get_caller), &[(Get, "/caller")])
         .unary("ListAudit", call!(list_audit), &[(Get, "/audit")])
 
+        .unary("ListCalendars", call!(list_calendars), &[(Get, "/calendars")])
+        .unary("DeleteCalendar", call!(delete_calendar), &[(Delete, "/calendars/{calendar}")])
+        .unary("ListChannels", call!(list_channels), &[(Get, "/channels")])
+        .unary("DeleteChannel", call!(delete_channel), &[(Delete, "/channels/{channel}")])
+
         .unary("ListAlerts", call!(list_alerts), &[(Get, "/alerts")])
         .unary("TestAlert", call!(test_alert), &[(Post, "/channels/{channel}/test")])
         .unary("CreateConsoleLink", call!(create_console_link), &[(Post, "/console-links")])

@@ -1,6 +1,7 @@
 //! Everything that can happen to a job. It is told twice, so that the snapshot and the log each have all of it: in the
 //! namespace `early`, then a restore, and again in `late`.
 
+use sched_core::event::Named;
 use sched_core::id::{Fence, JobId, RunId};
 use sched_core::job::{JobFile, Selector};
 use sched_core::limits::{JOIN_WINDOW, OPEN_RUNS, VALUE_BYTES};
@@ -56,6 +57,7 @@ impl<'a> Telling<'a> {
             apply(&format!("{}-catalogue", self.namespace), include_str!("catalogue.yaml"), Source::File);
         self.call("applied the catalogue", catalogue);
         self.tokens();
+        self.deleted_things();
         self.schedules();
         self.failures();
         self.workflows();
@@ -90,6 +92,15 @@ impl<'a> Telling<'a> {
                 Request::Set { expect: Vec::new(), write: token.settings(&token.name) },
             );
         }
+    }
+
+    fn deleted_things(&mut self) {
+        let text =
+            "calendars: [{name: gone}]\nchannels: [{name: gone, slack: {url: 'http://127.0.0.1:9/gone'}}]";
+        self.call("applied", apply(self.namespace, text, Source::File));
+        let named = Named { namespace: self.namespace.into(), name: "gone".into() };
+        self.call("deleted a calendar", Request::DeleteCalendar(named.clone()));
+        self.call("deleted a channel", Request::DeleteChannel(named));
     }
 
     fn schedules(&mut self) {
@@ -166,12 +177,13 @@ impl<'a> Telling<'a> {
              {name: right, on_event: upload, handler: h, shards: all},
              {name: asleep, on_event: upload, handler: h, paused: true},
              {name: both, after: [left, right], handler: h}, {name: either, after: {any: [left, right]}, handler: h},
+             {name: fork, after: [right], on_event: other, handler: h}, {name: tine, after: [fork], handler: h},
              {name: wordy, handler: h, shards: 2, history: failures}, {name: reader, after: [wordy], handler: h}",
         );
         self.publish("file-1");
         self.end("left", Outcome::Succeeded, r#"{"rows": 3}"#);
         self.end("left", Outcome::Succeeded, r#"{"total": 9}"#);
-        for job in ["right", "both", "either"] {
+        for job in ["right", "both", "either", "fork", "tine"] {
             self.end(job, Outcome::Succeeded, "");
         }
         self.trigger("wordy");

@@ -16,6 +16,8 @@ use super::{Asked, Result, Session, page};
 use crate::auth::{Grant, Need};
 use crate::error::{ApiError, Code};
 
+/// A file takes tens of times its size until it has been applied, so those larger than this go one at a time.
+const LARGE_BYTES: usize = 4 << 20;
 const CHANGES_DESCRIBED: u32 = 100;
 /// The changes that a line of the audit trail names.
 const CHANGES_AUDITED: usize = 5;
@@ -34,6 +36,8 @@ pub(super) struct Prepared {
 impl Session {
     pub async fn apply(&self, request: proto::ApplyRequest) -> Result<proto::ApplyReply> {
         self.grant.require(Need::Work)?;
+        let is_large = prost::Message::encoded_len(&request) > LARGE_BYTES;
+        let _turn = if is_large { Some(self.service.large_apply.lock().await) } else { None };
         let session = self.clone();
         let prepared = self.compute(move || session.prepare(&request)).await?;
         self.submit(self.read(Need::Work).await?, prepared).await

@@ -19,6 +19,7 @@ mod overview;
 pub(crate) mod page;
 pub(crate) mod present;
 mod runs;
+mod shared;
 mod sign_in;
 mod tokens;
 mod versions;
@@ -37,7 +38,7 @@ use sched_core::model::{Reply, RequestKey};
 use sched_core::state::State;
 use sched_core::time::WallTime;
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 pub use self::present::is_failing;
 pub use self::sign_in::SIGN_IN_PATH;
@@ -60,11 +61,12 @@ const REQUEST_ID_BYTES: usize = 200;
 pub struct Service {
     cluster: Cluster,
     queries: Arc<Semaphore>,
+    large_apply: Arc<Mutex<()>>,
 }
 
 impl Service {
     pub fn new(cluster: Cluster) -> Service {
-        Service { cluster, queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)) }
+        Service { cluster, queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)), large_apply: Arc::default() }
     }
 
     pub fn cluster(&self) -> &Cluster {

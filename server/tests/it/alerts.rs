@@ -10,7 +10,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::Mutex;
 use sched_client::Worker;
 use sched_proto::{
-    Alert, GetRunRequest, ListAlertsRequest, ListRunsRequest, TestAlertRequest, TriggerRequest,
+    Alert, DeleteChannelRequest, GetRunRequest, ListAlertsRequest, ListRunsRequest, TestAlertRequest,
+    TriggerRequest,
 };
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
@@ -274,7 +275,7 @@ jobs: []";
     assert_eq!(headers["authorization"], "Bearer abc");
 
     for (name, cause) in
-        [("flaky", "answered 503"), ("closed", "refused"), ("slak", "did you mean \"slack\"")]
+        [("flaky", "answered 503"), ("closed", "refused"), ("slak", "did you mean `slack`")]
     {
         let error = test(name).await.unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hidden-token"), "{error}");
@@ -314,4 +315,24 @@ async fn a_nodes_own_loopback_gets_no_alerts_unless_its_config_allows_them() {
     );
     let config = std::fs::read_to_string(founded.join("node1/node.toml")).unwrap();
     assert!(config.contains("alerts_to_loopback = false"));
+}
+
+#[tokio::test]
+async fn the_last_channel_is_deleted_with_its_error_and_its_alerts_still_end() {
+    let (cluster, receiver) = (Cluster::of(1).await, Receiver::start().await);
+    let (_worker, admin) = (worker(&cluster, LONG_LEASE), cluster.admin());
+    cluster.apply(&receiver.file(&["flaky"], "[{name: a, handler: work}]")).await;
+    let error =
+        async || admin.list_channels(Default::default()).await.unwrap().channels.remove(0).delivery_error;
+    run(&cluster, "a", false).await;
+    until("the delivery has failed", error).await;
+
+    admin
+        .delete_channel(DeleteChannelRequest { channel: "flaky".into(), ..Default::default() })
+        .await
+        .unwrap();
+    run(&cluster, "a", true).await;
+    until("the alert has ended", async || firing(&cluster).await.is_empty().then_some(())).await;
+    cluster.apply(&receiver.file(&["flaky"], "[]")).await;
+    assert_eq!(error().await, None);
 }

@@ -4,10 +4,9 @@ use axum::Extension;
 use axum::extract::Query;
 use axum::response::Redirect;
 use maud::{Markup, html};
-use sched_proto::{Alert, ListAlertsRequest, TestAlertRequest};
+use sched_proto::{Alert, Channel, ListAlertsRequest, ListSharedRequest, TestAlertRequest};
 use serde::Deserialize;
 
-use crate::alert::ChannelStatus;
 use crate::console::draw::icon;
 use crate::console::frame::{self, Section};
 use crate::console::reader::{Reader, number};
@@ -25,8 +24,11 @@ pub struct Asked {
 pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Markup> {
     let request =
         ListAlertsRequest { namespace: String::new(), limit: parts::PAGE_ROWS, cursor: asked.cursor };
-    let (list, channels) =
-        tokio::try_join!(visit.session.list_alerts(request), visit.session.list_channels())?;
+    let (list, channels) = tokio::try_join!(
+        visit.session.list_alerts(request),
+        visit.session.list_channels(ListSharedRequest::default())
+    )?;
+    let channels = channels.channels;
     let body = html! {
         @if asked.tested { (parts::notice("good", visit.t("The test message was delivered.", "测试消息已送达。"))) }
         section.card {
@@ -73,14 +75,14 @@ fn table(reader: &Reader, alerts: &[Alert]) -> Markup {
     }
 }
 
-fn channel_row(visit: &Visit, channel: &ChannelStatus) -> Markup {
+fn channel_row(visit: &Visit, channel: &Channel) -> Markup {
     let test =
         links::with("/console/alerts/test", &[("namespace", &channel.namespace), ("channel", &channel.name)]);
     html! {
         li {
             div {
                 strong { (channel.name) } " " span.tag { (channel.kind) }
-                .sub { (channel.namespace) @if channel.is_default { " · " (visit.t("for jobs that name no channel", "默认渠道")) } }
+                .sub { (channel.namespace) @if channel.default { " · " (visit.t("for jobs that name no channel", "默认渠道")) } }
                 @if let Some(error) = &channel.delivery_error { .sub.fault.message { (error) } }
             }
             (parts::action(visit, &test, "small", visit.t("Send a test", "发送测试")))

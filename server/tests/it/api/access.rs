@@ -51,6 +51,10 @@ const ALLOWED: &[(&str, &str)] = &[
     ("RevokeToken", "Aa"),
     ("GetCaller", "Aaovw"),
     ("ListAudit", "Aao"),
+    ("ListCalendars", "Aaov"),
+    ("DeleteCalendar", "Aao"),
+    ("ListChannels", "Aaov"),
+    ("DeleteChannel", "Aao"),
     ("ListAlerts", "Aaov"),
     ("TestAlert", "Aao"),
     ("CreateConsoleLink", "Aaov"),
@@ -296,4 +300,20 @@ async fn revoking_or_outliving_a_token_ends_its_calls_and_its_streams() {
     let successor = admin.with_token(json!({"role": "admin"})).await;
     assert_eq!(successor.call(Method::DELETE, "/tokens/admin", Value::Null).await.0, 200);
     assert_says(&admin.refusal(Method::GET, "/jobs", Value::Null).await, "unauthenticated");
+}
+
+#[tokio::test]
+async fn no_token_outlasts_the_one_that_made_it() {
+    let cluster = Cluster::of(1).await;
+    let guest = Api::on(&cluster, 1).with_token(json!({"role": "admin", "expires_in_ms": 3_600_000})).await;
+    let end = async |api: &Api| {
+        api.get("/caller").await["expires_at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+    };
+    assert_eq!(end(&guest.with_token(json!({"role": "admin"})).await).await, end(&guest).await);
+    assert!(
+        end(&guest.with_token(json!({"role": "viewer", "expires_in_ms": 600_000})).await).await
+            < end(&guest).await
+    );
+    let longer = json!({"role": "viewer", "expires_in_ms": 7_200_000});
+    assert_says(&guest.refusal(Method::POST, "/tokens", longer).await, "outlasts");
 }
