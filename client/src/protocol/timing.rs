@@ -36,8 +36,10 @@ impl Timing {
         self.fifths(1).min(Span::from_secs(1))
     }
 
+    /// Just short of the time in which a silent leader is replaced. Any sooner, and a leader that is only busy would have
+    /// every worker connecting to every other node.
     pub(super) fn doubt(self) -> Span {
-        Span::from_millis(200)
+        Span::from_millis(400)
     }
 
     pub(super) fn silence(self) -> Span {

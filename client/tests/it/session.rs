@@ -169,7 +169,7 @@ fn a_silent_stream_is_doubted_and_given_up_well_within_the_lease() {
     let mut script = Script::joined();
     script.at(1000);
     script.report();
-    let health = [1100, 1200, 5000].map(|millis| script.session.health(MonoTime(millis)));
+    let health = [1399, 1400, 5000].map(|millis| script.session.health(MonoTime(millis)));
     assert_eq!(health, [Health::Answering, Health::Doubtful, Health::Silent]);
 }
 
