@@ -1,6 +1,6 @@
 # schedd and schedctl in one image. Build it from the top of the checkout:
 #   docker build -f deploy/Dockerfile -t schedd .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --locked --release -p sched-server -p schedctl

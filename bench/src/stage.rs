@@ -110,7 +110,7 @@ impl Stage {
     }
 
     pub fn log(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.path(format!("{name}.log"))).unwrap_or_default()).into()
+        String::from_utf8_lossy_owned(fs::read(self.path(format!("{name}.log"))).unwrap_or_default())
     }
 
     /// The end of every running process's log.

@@ -28,15 +28,11 @@ pub fn read(path: &Path) -> Result<(String, String)> {
 
 /// Reads UTF-8, or the marked UTF-16 that Windows tools write. Fails with the line at fault.
 fn decode(bytes: Vec<u8>) -> Result<String, usize> {
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count()
-            });
-        }
-    };
-    let (pairs, []) = bytes.as_chunks() else { return Err(1) };
-    String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| 1)
+    match bytes[..] {
+        [0xff, 0xfe, ..] => String::from_utf16le(&bytes).map_err(|_| 1),
+        [0xfe, 0xff, ..] => String::from_utf16be(&bytes).map_err(|_| 1),
+        _ => String::from_utf8(bytes).map_err(|error| {
+            error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count()
+        }),
+    }
 }

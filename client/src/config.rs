@@ -200,7 +200,7 @@ const PEM_START: &str = "-----BEGIN CERTIFICATE-----";
 pub(crate) fn host_of(endpoint: &str) -> Option<&str> {
     let (host, port) = endpoint.rsplit_once(':')?;
     port.parse::<u16>().ok()?;
-    match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+    match host.strip_circumfix('[', ']') {
         Some(address) => address.parse::<IpAddr>().is_ok().then_some(address),
         None => {
             let plain = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));

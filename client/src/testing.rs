@@ -106,7 +106,7 @@ impl StartedAttempt {
 
     /// What the handler has printed since the last call.
     pub fn take_output(&self) -> String {
-        String::from_utf8_lossy(&self.listen(|heard| std::mem::take(&mut heard.output))).into()
+        String::from_utf8_lossy_owned(self.listen(|heard| std::mem::take(&mut heard.output)))
     }
 
     /// The last progress that the handler told, as done and total.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::evidence::{Evidence, Family, Ms, State};
 
@@ -62,7 +62,7 @@ impl Picture<'_> {
         MARGIN + (at.clamp(began, ended) - began) * self.width / (ended - began).max(1)
     }
 
-    fn faults(&self, floor: Ms) -> Markup {
+    fn faults(&self, floor: Ms) -> Html {
         html! {
             @for (number, (family, colour)) in FAMILIES.into_iter().enumerate() {
                 text x="8" y=(row(number) + 12) { (format!("{family:?}").to_lowercase()) }
@@ -80,7 +80,7 @@ impl Picture<'_> {
         }
     }
 
-    fn leaders(&self) -> Markup {
+    fn leaders(&self) -> Html {
         let leaders = &self.evidence.leaders;
         let ends = || leaders.iter().skip(1).map(|next| next.at).chain([self.evidence.setup.ended]);
         html! {
@@ -95,7 +95,7 @@ impl Picture<'_> {
         }
     }
 
-    fn lateness(&self, floor: Ms) -> Markup {
+    fn lateness(&self, floor: Ms) -> Html {
         let mut starts: HashMap<u64, Ms> = HashMap::new();
         for handler in &self.evidence.handlers {
             starts

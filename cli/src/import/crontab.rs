@@ -69,7 +69,7 @@ pub fn name_the_worker(import: &mut Import) {
 fn assignment(line: &str) -> Option<(&str, &str)> {
     fn unquoted(text: &str) -> &str {
         let text = text.trim();
-        ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(text)
+        ['"', '\''].iter().find_map(|quote| text.strip_circumfix(*quote, *quote)).unwrap_or(text)
     }
     let (name, value) = line.split_once('=')?;
     let name = unquoted(name);
@@ -89,7 +89,7 @@ struct Entry<'a> {
 impl<'a> Entry<'a> {
     fn split(line: &'a str, system: bool) -> Result<Entry<'a>, String> {
         // In cronie a leading `-` keeps the job out of syslog.
-        let mut rest = line.strip_prefix('-').unwrap_or(line);
+        let mut rest = line.trim_prefix('-');
         let count = if rest.starts_with('@') { 1 } else { 5 };
         let mut word = || {
             let (word, after) = take_word(rest);

@@ -168,11 +168,7 @@ impl Position {
     fn finish_line(&mut self) -> String {
         let line =
             text::lines(&uncoloured(&String::from_utf8_lossy(&std::mem::take(&mut self.unfinished_line))));
-        if line.is_empty() {
-            line
-        } else {
-            format!("{}{}\n", self.label, line.strip_suffix('\n').unwrap_or(&line))
-        }
+        if line.is_empty() { line } else { format!("{}{}\n", self.label, line.trim_suffix('\n')) }
     }
 }
 

@@ -118,7 +118,7 @@ impl Desk {
     }
 
     pub fn read(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into()
+        String::from_utf8_lossy_owned(fs::read(self.path(name)).unwrap_or_default())
     }
 
     /// Arguments are separated by spaces, and `␣` is a space within one.

@@ -92,7 +92,7 @@ impl Node {
     pub fn output(&self, fence: u64) -> String {
         let reports = self.reports();
         let pieces = reports.iter().flat_map(|report| &report.output).filter(|piece| piece.fence == fence);
-        String::from_utf8_lossy(&pieces.flat_map(|piece| piece.data.to_vec()).collect::<Vec<_>>()).into()
+        String::from_utf8_lossy_owned(pieces.flat_map(|piece| piece.data.to_vec()).collect::<Vec<_>>())
     }
 
     pub fn checkpoints(&self) -> Vec<String> {

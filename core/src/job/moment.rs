@@ -56,7 +56,7 @@ fn parse_moment(text: &str, zone: &Zone, day_end: bool) -> Result<WallTime, Stri
         return Ok(WallTime(start.as_millisecond() - i64::from(day_end)));
     };
     let (date, clock) = text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
-    let date = date.strip_suffix(['T', 't']).unwrap_or(date);
+    let date = date.trim_suffix(['T', 't']);
     if date.is_empty() {
         return Err(refusal());
     }

@@ -36,7 +36,7 @@ fn parse_term(text: &str) -> Result<Term, String> {
     let (key, value, negated) = match text.split_once('=') {
         Some((key, value)) => match key.strip_suffix('!') {
             Some(key) => (key, Some(value), true),
-            None => (key, Some(value.strip_prefix('=').unwrap_or(value)), false),
+            None => (key, Some(value.trim_prefix('=')), false),
         },
         None => text.strip_prefix('!').map_or((text, None, false), |key| (key, None, true)),
     };

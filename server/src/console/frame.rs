@@ -1,7 +1,7 @@
 //! What surrounds a page: the document, the navigation and the reader's choices.
 
 use axum::response::{IntoResponse, Response};
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 
 use super::draw::icon::{self, Icon};
 use super::reader::Reader;
@@ -52,20 +52,14 @@ impl Section {
 }
 
 /// A section's own page, under its name, with its controls beside that.
-pub fn section(visit: &Visit, section: Section, controls: Markup, body: Markup) -> Markup {
+pub fn section(visit: &Visit, section: Section, controls: Html, body: Html) -> Html {
     let title = section.title(visit);
     let body = html! { header.top { h1 { (title) } .controls { (controls) } } (body) };
     page(visit, Some(section), title, USUAL_REFRESH, body)
 }
 
 /// A page of a signed-in browser, which the script fetches again every `refresh` seconds.
-pub fn page(
-    visit: &Visit,
-    section: Option<Section>,
-    title: &str,
-    refresh: Option<u32>,
-    body: Markup,
-) -> Markup {
+pub fn page(visit: &Visit, section: Option<Section>, title: &str, refresh: Option<u32>, body: Html) -> Html {
     let token = visit.session.grant().token();
     let sections = Section::ALL.into_iter().filter(|one| *one != Section::Audit || visit.may_operate());
     let body = html! {
@@ -104,12 +98,12 @@ pub fn page(
 }
 
 /// A page that needs no sign-in.
-pub fn bare(reader: &Reader, title: &str, body: Markup) -> Markup {
+pub fn bare(reader: &Reader, title: &str, body: Html) -> Html {
     let body = html! { main.card.stack { .brand { (brand()) } (body) } .choices { (choices(reader)) } };
     document(reader, title, "bare", body)
 }
 
-fn document(reader: &Reader, title: &str, class: &str, body: Markup) -> Markup {
+fn document(reader: &Reader, title: &str, class: &str, body: Html) -> Html {
     html! {
         (DOCTYPE)
         html lang=(reader.t("en", "zh-Hans")) data-theme=(reader.theme) {
@@ -126,11 +120,11 @@ fn document(reader: &Reader, title: &str, class: &str, body: Markup) -> Markup {
     }
 }
 
-fn brand() -> Markup {
+fn brand() -> Html {
     html! { img src=(assets::address("icon.svg")) alt="" width="26" height="26"; "schedd" }
 }
 
-fn choices(reader: &Reader) -> Markup {
+fn choices(reader: &Reader) -> Html {
     let (other, theme) = (reader.t("zh", "en"), reader.t("Light or dark", "切换深浅色"));
     html! {
         button.button.quiet type="button" data-language=(other) lang=(other) { (reader.t("中文", "English")) }

@@ -1,6 +1,6 @@
 //! The small pieces that pages are made of.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use sched_core::job::{DEFAULT_NAME, JobSpec};
 use sched_core::schedule::describe_in;
 use sched_proto as proto;
@@ -15,29 +15,29 @@ pub const PAGE_ROWS: u32 = 50;
 /// Outcomes in a job's strip.
 const STRIP_LENGTH: usize = 20;
 
-pub fn badge(reader: &Reader, word: &str) -> Markup {
+pub fn badge(reader: &Reader, word: &str) -> Html {
     html! { span.badge.(words::tone(word)) { (reader.word(word)) } }
 }
 
-pub fn notice(tone: &str, text: impl Render) -> Markup {
+pub fn notice(tone: &str, text: impl ToHtml) -> Html {
     html! { .notice.(tone) role=(if tone == "bad" { "alert" } else { "status" }) { div { (text) } } }
 }
 
 /// What a list shows in place of rows.
-pub fn empty(icon: Icon, title: &str, more: impl Render) -> Markup {
+pub fn empty(icon: Icon, title: &str, more: impl ToHtml) -> Html {
     html! { .empty { span.emblem { (icon) } h3 { (title) } .more { (more) } } }
 }
 
-pub fn no_match(reader: &Reader, unfiltered: &str) -> Markup {
+pub fn no_match(reader: &Reader, unfiltered: &str) -> Html {
     let clear = html! { a.button href=(unfiltered) { (reader.t("Clear the filters", "清除筛选")) } };
     empty(icon::SEARCH, reader.t("Nothing matches", "没有匹配的结果"), clear)
 }
 
-pub fn card(title: &str, aside: impl Render, body: Markup) -> Markup {
+pub fn card(title: &str, aside: impl ToHtml, body: Html) -> Html {
     html! { section.card { header { h2 { (title) } .aside { (aside) } } (body) } }
 }
 
-pub fn fact(name: &str, value: impl Render) -> Markup {
+pub fn fact(name: &str, value: impl ToHtml) -> Html {
     html! { div { dt { (name) } dd { (value) } } }
 }
 
@@ -46,7 +46,7 @@ pub fn or_none(text: &str) -> &str {
 }
 
 /// A job's name as a link, after its namespace unless that is the usual one.
-pub fn job_link(namespace: &str, name: &str) -> Markup {
+pub fn job_link(namespace: &str, name: &str) -> Html {
     html! {
         a.name href=(links::job(namespace, name)) {
             @if namespace != DEFAULT_NAME { span.faint { (namespace) " / " } }
@@ -55,7 +55,7 @@ pub fn job_link(namespace: &str, name: &str) -> Markup {
     }
 }
 
-pub fn run_link(id: u64) -> Markup {
+pub fn run_link(id: u64) -> Html {
     html! { a.mono href=(links::run(id)) { "#" (id) } }
 }
 
@@ -65,7 +65,7 @@ pub fn job_state(job: &proto::Job) -> &str {
 }
 
 /// A job's latest outcomes, oldest first. Height tells them apart as well as colour.
-pub fn strip(reader: &Reader, job: &proto::Job) -> Markup {
+pub fn strip(reader: &Reader, job: &proto::Job) -> Html {
     let recent = &job.recent[..job.recent.len().min(STRIP_LENGTH)];
     let successes = recent.iter().filter(|state| *state == "succeeded").count();
     let label = reader.say("{} succeeded", "{} 次成功", format_args!("{successes}/{}", recent.len()));
@@ -78,12 +78,12 @@ pub fn strip(reader: &Reader, job: &proto::Job) -> Markup {
     }
 }
 
-pub fn tags<'a>(labels: impl IntoIterator<Item = (&'a String, &'a String)>) -> Markup {
+pub fn tags<'a>(labels: impl IntoIterator<Item = (&'a String, &'a String)>) -> Html {
     html! { @for (key, value) in labels { span.tag { (key) "=" (value) } " " } }
 }
 
 /// A button that does something, for those who may.
-pub fn action(visit: &Visit, address: &str, class: &str, label: impl Render) -> Markup {
+pub fn action(visit: &Visit, address: &str, class: &str, label: impl ToHtml) -> Html {
     html! {
         @if visit.may_operate() {
             form method="post" action=(address) { (visit.envelope()) button.button.(class) { (label) } }
@@ -103,7 +103,7 @@ pub struct Question<'a> {
 }
 
 impl Question<'_> {
-    pub fn ask(&self, visit: &Visit, body: impl Render) -> Markup {
+    pub fn ask(&self, visit: &Visit, body: impl ToHtml) -> Html {
         html! {
             @if visit.may_operate() {
                 button.button.(self.class) type="button" data-opens=(self.id) { (self.icon) (self.verb) }
@@ -129,7 +129,7 @@ pub fn menu<'a>(
     label: &str,
     chosen: &str,
     options: impl IntoIterator<Item = (&'a str, &'a str)>,
-) -> Markup {
+) -> Html {
     html! {
         select name=(name) aria-label=(label) {
             @for (value, text) in options { option value=(value) selected[value == chosen] { (text) } }
@@ -138,7 +138,7 @@ pub fn menu<'a>(
 }
 
 /// The choice of a namespace, where there is one to make.
-pub fn namespace_menu(reader: &Reader, namespaces: &[String], chosen: &str) -> Markup {
+pub fn namespace_menu(reader: &Reader, namespaces: &[String], chosen: &str) -> Html {
     let all = [("", reader.t("All namespaces", "全部命名空间"))];
     let options = all.into_iter().chain(namespaces.iter().map(|name| (&**name, &**name)));
     html! {
@@ -148,7 +148,7 @@ pub fn namespace_menu(reader: &Reader, namespaces: &[String], chosen: &str) -> M
     }
 }
 
-pub fn state_menu(reader: &Reader, states: &[&str], chosen: &str) -> Markup {
+pub fn state_menu(reader: &Reader, states: &[&str], chosen: &str) -> Html {
     let options = states.iter().map(|state| (*state, reader.word(state)));
     menu(
         "state",
@@ -159,7 +159,7 @@ pub fn state_menu(reader: &Reader, states: &[&str], chosen: &str) -> Markup {
 }
 
 /// Links between the values of one parameter of this page.
-pub fn switch(visit: &Visit, name: &str, chosen: &str, options: &[(&str, &str)]) -> Markup {
+pub fn switch(visit: &Visit, name: &str, chosen: &str, options: &[(&str, &str)]) -> Html {
     html! {
         .switch {
             @for (value, text) in options {
@@ -169,7 +169,7 @@ pub fn switch(visit: &Visit, name: &str, chosen: &str, options: &[(&str, &str)])
     }
 }
 
-pub fn pager(visit: &Visit, next_cursor: Option<&str>) -> Markup {
+pub fn pager(visit: &Visit, next_cursor: Option<&str>) -> Html {
     let first = links::changed(&visit.address, "cursor", "");
     let is_later = visit.address.contains("cursor=");
     html! {
@@ -185,7 +185,7 @@ pub fn pager(visit: &Visit, next_cursor: Option<&str>) -> Markup {
 }
 
 /// The fields in which two definitions differ.
-pub fn changes(fields: &[proto::FieldChange]) -> Markup {
+pub fn changes(fields: &[proto::FieldChange]) -> Html {
     html! {
         dl.changes {
             @for change in fields {
@@ -206,7 +206,7 @@ pub fn schedule_in_words(reader: &Reader, job: &proto::Job) -> String {
 }
 
 /// A job's coming instants.
-pub fn fires(reader: &Reader, times: &[proto::Time]) -> Markup {
+pub fn fires(reader: &Reader, times: &[proto::Time]) -> Html {
     const WEEKDAYS: [&str; 7] = ["周日", "周一", "周二", "周三", "周四", "周五", "周六"];
     let weekday = |time| {
         let chinese = reader.format(time, "%w").parse().map_or("", |day: usize| WEEKDAYS[day]);

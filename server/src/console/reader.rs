@@ -5,7 +5,7 @@ use std::fmt::Display;
 use axum::http::{HeaderMap, header};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_core::job::{Zone, parse_time};
 use sched_core::schedule::Language;
 use sched_proto::Time;
@@ -82,7 +82,7 @@ impl Reader {
     }
 
     /// A date and time, with the year only if it is another.
-    pub fn time(&self, time: Option<Time>) -> Markup {
+    pub fn time(&self, time: Option<Time>) -> Html {
         self.moment(time, |time| {
             let pattern = match self.format(time, "%Y") == self.format(self.now.into(), "%Y") {
                 true => self.t("%b %-d, %H:%M:%S", "%-m月%-d日 %H:%M:%S"),
@@ -93,7 +93,7 @@ impl Reader {
     }
 
     /// How long ago, or how far ahead.
-    pub fn relative(&self, time: Option<Time>) -> Markup {
+    pub fn relative(&self, time: Option<Time>) -> Html {
         self.moment(time, |time| match time.unix_ms.saturating_sub(self.now.as_millisecond()) {
             -999..=999 => self.t("now", "现在").into(),
             ahead @ 0.. => self.say("in {}", "{}后", self.units(ahead.unsigned_abs(), 2)),
@@ -101,7 +101,7 @@ impl Reader {
         })
     }
 
-    pub fn moment(&self, time: Option<Time>, text: impl Fn(Time) -> String) -> Markup {
+    pub fn moment(&self, time: Option<Time>, text: impl Fn(Time) -> String) -> Html {
         html! {
             @match time {
                 Some(time) => time datetime=(time) title=(self.format(time, "%F %T%.f %:z")) { (text(time)) },

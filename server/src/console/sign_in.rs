@@ -4,7 +4,7 @@ use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, Method, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::gate::{self, PASS_COOKIE};
@@ -75,7 +75,7 @@ fn with_cookie(service: &Service, pass: &str, next: &str) -> Response {
     ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
 }
 
-fn page(reader: &Reader, asked: &Asked, error: Option<&ApiError>) -> Markup {
+fn page(reader: &Reader, asked: &Asked, error: Option<&ApiError>) -> Html {
     let title = reader.t("Sign in", "登录");
     let body = html! {
         h1 { (title) }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use axum::Extension;
 use axum::response::{IntoResponse, Redirect, Response};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::reader::Reader;
@@ -47,7 +47,7 @@ impl Visit {
     }
 
     /// The fields of an `Envelope`. The request id makes a double click, or a form sent again, act once.
-    pub fn envelope(&self) -> Markup {
+    pub fn envelope(&self) -> Html {
         html! {
             input type="hidden" name="form_token" value=(self.form_token);
             input type="hidden" name="request_id" value=(hex::encode(rand::random::<[u8; 16]>()));

@@ -43,7 +43,7 @@ pub struct Row {
     pub opened_at: WallTime,
     pub ended_at: WallTime,
     /// Of a plain run, each shard's attempt. Of any other, one for each worker.
-    pub attempts: SmallVec<[Brief; 1]>,
+    pub attempts: SmallVec<Brief, 1>,
     pub body: Body,
 }
 

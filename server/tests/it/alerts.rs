@@ -274,8 +274,7 @@ jobs: []";
     assert_eq!(headers["sched-signature"], format!("sha256={}", hex::encode(signature.into_bytes())));
     assert_eq!(headers["authorization"], "Bearer abc");
 
-    for (name, cause) in
-        [("flaky", "answered 503"), ("closed", "refused"), ("slak", "did you mean `slack`")]
+    for (name, cause) in [("flaky", "answered 503"), ("closed", "refused"), ("slak", "did you mean `slack`")]
     {
         let error = test(name).await.unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hidden-token"), "{error}");

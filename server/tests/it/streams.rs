@@ -151,7 +151,7 @@ async fn a_worker_that_stops_reading_loses_its_stream_and_holds_up_nobody() {
     // Each heartbeat earns an acknowledgement, which has nowhere to go.
     let reports = deaf.reports.clone();
     let heartbeats = tokio::spawn(async move {
-        for number in 2.. {
+        for number in 2..u64::MAX {
             let _ = reports.send(Report { number, ..Report::default() }).await;
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
         }

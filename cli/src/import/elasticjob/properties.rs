@@ -30,7 +30,7 @@ pub fn split_key(key: &str) -> (&str, &str) {
         Some(parts) => parts,
         None => key.split_at(key.find(['.', '[']).unwrap_or(key.len())),
     };
-    (first, rest.strip_prefix('.').unwrap_or(rest))
+    (first, rest.trim_prefix('.'))
 }
 
 /// Reads a `.properties` file: one list for each of the documents that Spring parts with `#---`.
@@ -58,8 +58,7 @@ pub fn parse(text: &str) -> Vec<Properties> {
         });
         let (key, rest) = whole.split_at(end.unwrap_or(whole.len()));
         let rest = rest.trim_start();
-        properties
-            .push((unescape(key), unescape(rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start())));
+        properties.push((unescape(key), unescape(rest.trim_prefix(['=', ':']).trim_start())));
     }
     documents.push(properties);
     documents

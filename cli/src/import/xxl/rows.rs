@@ -137,7 +137,7 @@ fn find_header(text: &str) -> Option<(&str, u8)> {
 fn has_quoted_cells(table: &str) -> bool {
     let cells = || table.split(['\t', '\n']);
     let is_quoted = |cell: &str| {
-        let inner = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
+        let inner = cell.strip_circumfix('"', '"');
         inner.is_some_and(|inner| inner.contains(['"', ',']) && !inner.replace("\"\"", "").contains('"'))
     };
     let width = |line: &str| line.matches('\t').count();

@@ -1,6 +1,6 @@
 //! Outcomes and lateness over time, as columns.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::Period;
 
 use super::percent;
@@ -13,7 +13,7 @@ const TIME_LABELS: usize = 4;
 /// One part of a column: its label, its class and its value.
 type Part<'a> = (&'a str, &'a str, u64);
 
-pub fn outcomes(reader: &Reader, periods: &[Period]) -> Markup {
+pub fn outcomes(reader: &Reader, periods: &[Period]) -> Html {
     let parts = |period: &Period| {
         let Period { succeeded, skipped, cancelled, missed, failed, .. } = *period;
         [
@@ -36,7 +36,7 @@ pub fn outcomes(reader: &Reader, periods: &[Period]) -> Markup {
     Chart { reader, title, periods, columns, legend, is_stacked: true, format: &number }.draw()
 }
 
-pub fn lateness(reader: &Reader, periods: &[Period]) -> Markup {
+pub fn lateness(reader: &Reader, periods: &[Period]) -> Html {
     let parts = |period: &Period| {
         let parts = [("p99", "pale", period.lateness_p99_ms), ("p50", "deep", period.lateness_p50_ms)];
         parts.into_iter().filter_map(|(label, class, millis)| Some((label, class, millis?))).collect()
@@ -59,7 +59,7 @@ struct Chart<'a> {
 }
 
 impl Chart<'_> {
-    fn draw(&self) -> Markup {
+    fn draw(&self) -> Html {
         let height = |column: &Vec<Part>| {
             let values = column.iter().map(|part| part.2);
             if self.is_stacked { values.sum() } else { values.max().unwrap_or(0) }
@@ -101,7 +101,7 @@ impl Chart<'_> {
         self.reader.format(start(index), if spans_days { "%m-%d %H:%M" } else { "%H:%M" })
     }
 
-    fn column(&self, index: usize, top: u64) -> Markup {
+    fn column(&self, index: usize, top: u64) -> Html {
         let width = 1.0 / self.periods.len() as f64;
         let (mut base, mut bars, mut tip) = (0.0, Vec::new(), self.when(index));
         for (label, class, value) in self.columns[index].iter().filter(|part| part.2 > 0) {

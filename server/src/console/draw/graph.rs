@@ -1,6 +1,6 @@
 //! A workflow from left to right: each job stands one column beyond its furthest parent.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::console::reader::Reader;
 use crate::console::{links, parts, words};
@@ -12,7 +12,7 @@ const MARGIN: f64 = 20.0;
 /// The width of text that fits a box, counting a wide character as two.
 const LABEL_WIDTH: usize = 20;
 
-pub fn draw(reader: &Reader, workflow: &Workflow) -> Markup {
+pub fn draw(reader: &Reader, workflow: &Workflow) -> Html {
     let jobs = &workflow.jobs;
     let index_of = |name: &str| jobs.iter().position(|(job, _)| job.name == name);
     let parents: Vec<Vec<usize>> = (jobs.iter())

@@ -1,6 +1,6 @@
 //! Line icons on a grid of 16 by 16.
 
-use maud::{Markup, Render, html};
+use maud::{Output, ToHtml, html};
 
 #[derive(Clone, Copy)]
 pub struct Icon(&'static str);
@@ -26,8 +26,8 @@ pub const STOP: Icon = Icon("M4 4h8v8H4z");
 pub const TRASH: Icon = Icon("M2.5 4.5h11M6 4.5v-2h4v2M4 4.5l.6 9h6.8l.6-9");
 pub const WARNING: Icon = Icon("M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.1");
 
-impl Render for Icon {
-    fn render(&self) -> Markup {
-        html! { svg.icon viewBox="0 0 16 16" aria-hidden="true" { path d=(self.0) {} } }
+impl ToHtml for Icon {
+    fn append_html_to(&self, output: &mut Output) {
+        output.push(html! { svg.icon viewBox="0 0 16 16" aria-hidden="true" { path d=(self.0) {} } });
     }
 }

@@ -1,6 +1,6 @@
 //! A run's attempts as bars on one time axis, a row each, by shard or by worker.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::{Attempt, Run, Shard, Time};
 
 use super::percent;
@@ -20,7 +20,7 @@ struct Timeline<'a> {
     end_ms: i64,
 }
 
-pub fn draw(reader: &Reader, run: &Run, by_worker: bool) -> Markup {
+pub fn draw(reader: &Reader, run: &Run, by_worker: bool) -> Html {
     let mut rows: Vec<Row> = run.shards.iter().flat_map(rows_of).collect();
     let starts = rows.iter().filter_map(|(_, attempt)| attempt.and_then(|attempt| attempt.started_at));
     let start_ms = starts.map(|time| time.unix_ms).min().unwrap_or(reader.now.as_millisecond());
@@ -67,7 +67,7 @@ pub fn shard_name(reader: &Reader, run: &Run, shard: &Shard) -> String {
 }
 
 impl Timeline<'_> {
-    fn row(&self, (shard, attempt): Row) -> Markup {
+    fn row(&self, (shard, attempt): Row) -> Html {
         let reader = self.reader;
         let is_last = attempt.is_some_and(|attempt| attempt.attempt as usize == shard.attempts.len());
         html! {
@@ -106,7 +106,7 @@ impl Timeline<'_> {
         self.offset(attempt.ended_at)
     }
 
-    fn bar(&self, attempt: &Attempt) -> Markup {
+    fn bar(&self, attempt: &Attempt) -> Html {
         let share = |offset: u64| offset as f64 / (self.end_ms - self.start_ms) as f64;
         let left = share(self.offset(attempt.started_at)).min(0.99);
         html! {
@@ -119,7 +119,7 @@ impl Timeline<'_> {
     }
 }
 
-fn progress(shard: &Shard) -> Markup {
+fn progress(shard: &Shard) -> Html {
     html! {
         @if let Some(done) = shard.progress_done {
             .sub.gauge {

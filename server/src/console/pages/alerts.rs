@@ -3,7 +3,7 @@
 use axum::Extension;
 use axum::extract::Query;
 use axum::response::Redirect;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::{Alert, Channel, ListAlertsRequest, ListSharedRequest, TestAlertRequest};
 use serde::Deserialize;
 
@@ -21,7 +21,7 @@ pub struct Asked {
     tested: bool,
 }
 
-pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Markup> {
+pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Html> {
     let request =
         ListAlertsRequest { namespace: String::new(), limit: parts::PAGE_ROWS, cursor: asked.cursor };
     let (list, channels) = tokio::try_join!(
@@ -51,7 +51,7 @@ pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>
     Ok(frame::section(&visit, Section::Alerts, html! {}, body))
 }
 
-fn table(reader: &Reader, alerts: &[Alert]) -> Markup {
+fn table(reader: &Reader, alerts: &[Alert]) -> Html {
     html! {
         .scroll { table {
             thead { tr {
@@ -75,7 +75,7 @@ fn table(reader: &Reader, alerts: &[Alert]) -> Markup {
     }
 }
 
-fn channel_row(visit: &Visit, channel: &Channel) -> Markup {
+fn channel_row(visit: &Visit, channel: &Channel) -> Html {
     let test =
         links::with("/console/alerts/test", &[("namespace", &channel.namespace), ("channel", &channel.name)]);
     html! {

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::Query;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::ListAuditRequest;
 
 use crate::console::draw::icon;
@@ -10,10 +10,7 @@ use crate::console::frame::{self, Section};
 use crate::console::parts;
 use crate::console::visit::{Result, Visit};
 
-pub async fn list(
-    Extension(visit): Extension<Visit>,
-    Query(asked): Query<ListAuditRequest>,
-) -> Result<Markup> {
+pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<ListAuditRequest>) -> Result<Html> {
     let list = visit.session.list_audit(ListAuditRequest { limit: parts::PAGE_ROWS, ..asked }).await?;
     let body = html! {
         section.card {

@@ -4,7 +4,7 @@ use axum::extract::Query;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_core::job::JobSpec;
 use sched_core::schedule::describe_in;
 use sched_proto::{ApplyReply, ApplyRequest, GetJobRequest};
@@ -18,7 +18,7 @@ use crate::console::{links, parts};
 /// Stands in the preview for what has not been typed yet.
 const BLANK: &str = "…";
 
-pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<GetJobRequest>) -> Result<Markup> {
+pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<GetJobRequest>) -> Result<Html> {
     visit.session.grant().require(Need::Operate)?;
     let (draft, source) = if asked.name.is_empty() {
         let namespace = visit.session.grant().token().namespaces.first().cloned().unwrap_or_default();
@@ -44,7 +44,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<GetJob
     Ok(page(&visit, &draft, notices, outlook(&visit, &draft).await))
 }
 
-pub async fn preview(Extension(visit): Extension<Visit>, Form(draft): Form<Draft>) -> Markup {
+pub async fn preview(Extension(visit): Extension<Visit>, Form(draft): Form<Draft>) -> Html {
     outlook(&visit, &draft).await
 }
 
@@ -77,7 +77,7 @@ async fn apply(
 }
 
 /// The schedule in words, the next fires and the changes, or what is wrong.
-async fn outlook(visit: &Visit, draft: &Draft) -> Markup {
+async fn outlook(visit: &Visit, draft: &Draft) -> Html {
     let mut draft = draft.clone();
     if draft.name.trim().is_empty() {
         draft.name = BLANK.into();
@@ -108,7 +108,7 @@ async fn outlook(visit: &Visit, draft: &Draft) -> Markup {
     }
 }
 
-fn page(visit: &Visit, draft: &Draft, notices: Markup, outlook: Markup) -> Markup {
+fn page(visit: &Visit, draft: &Draft, notices: Html, outlook: Html) -> Html {
     let (title, back) = match draft.version {
         0 => (visit.t("New job", "新建任务").to_owned(), Section::Jobs.address().to_owned()),
         _ => (visit.say("Edit {}", "编辑 {}", &draft.name), links::job(&draft.namespace, &draft.name)),
@@ -132,12 +132,12 @@ fn page(visit: &Visit, draft: &Draft, notices: Markup, outlook: Markup) -> Marku
     frame::page(visit, Some(Section::Jobs), &title, None, body)
 }
 
-fn field(label: &str, name: &str, value: &str, placeholder: &str) -> Markup {
+fn field(label: &str, name: &str, value: &str, placeholder: &str) -> Html {
     html! { label.field { span { (label) } input name=(name) value=(value) placeholder=(placeholder); } }
 }
 
 /// A choice of field, each with its label and the example that the script shows in the box for its value.
-fn kinds(label: &str, name: &str, value_box: &str, chosen: &str, options: &[(&str, &str, &str)]) -> Markup {
+fn kinds(label: &str, name: &str, value_box: &str, chosen: &str, options: &[(&str, &str, &str)]) -> Html {
     html! {
         label.field {
             span { (label) }
@@ -150,7 +150,7 @@ fn kinds(label: &str, name: &str, value_box: &str, chosen: &str, options: &[(&st
     }
 }
 
-fn identity(visit: &Visit, draft: &Draft) -> Markup {
+fn identity(visit: &Visit, draft: &Draft) -> Html {
     let exists = draft.version > 0;
     let body = html! {
         .pad.fields {
@@ -169,7 +169,7 @@ fn identity(visit: &Visit, draft: &Draft) -> Markup {
     parts::card(visit.t("Job", "任务"), "", body)
 }
 
-fn timing(visit: &Visit, draft: &Draft) -> Markup {
+fn timing(visit: &Visit, draft: &Draft) -> Html {
     let triggers = [
         ("cron", visit.t("On a cron schedule", "Cron 表达式"), "0 9 * * MON-FRI"),
         ("every", visit.t("At a fixed rate", "固定频率"), "30s"),
@@ -193,7 +193,7 @@ fn timing(visit: &Visit, draft: &Draft) -> Markup {
     parts::card(visit.t("Schedule", "调度"), "", body)
 }
 
-fn work(visit: &Visit, draft: &Draft) -> Markup {
+fn work(visit: &Visit, draft: &Draft) -> Html {
     let actions = [
         ("command", visit.t("A shell command", "Shell 命令"), r#"./report.sh "$SCHED_SCHEDULED_AT""#),
         ("handler", visit.t("A worker's handler", "执行器中的处理函数"), "backup"),

@@ -3,7 +3,7 @@
 use axum::extract::Query;
 use axum::response::Redirect;
 use axum::{Extension, Form};
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::{self as proto, GetJobRequest, Job, JobTarget, ListVersionsRequest, RollbackRequest};
 use serde::Deserialize;
 
@@ -25,7 +25,7 @@ pub struct Asked {
     at: String,
 }
 
-pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Markup> {
+pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Html> {
     let (session, Asked { namespace, name, at }) = (&visit.session, asked);
     let named = GetJobRequest { namespace: namespace.clone(), name: name.clone() };
     let latest = proto::ListRunsRequest {
@@ -67,7 +67,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>
     Ok(frame::page(&visit, Some(Section::Jobs), &job.name, frame::USUAL_REFRESH, body))
 }
 
-fn heading(visit: &Visit, job: &Job, current: &str) -> Markup {
+fn heading(visit: &Visit, job: &Job, current: &str) -> Html {
     let address = |suffix| links::of_job(suffix, &job.namespace, &job.name);
     let trigger = Question {
         id: "trigger",
@@ -117,7 +117,7 @@ fn heading(visit: &Visit, job: &Job, current: &str) -> Markup {
     }
 }
 
-fn facts(visit: &Visit, job: &Job) -> Markup {
+fn facts(visit: &Visit, job: &Job) -> Html {
     let workers =
         links::with(Section::Workers.address(), &[("namespace", &job.namespace), ("app", &job.app)]);
     html! {
@@ -136,13 +136,13 @@ fn facts(visit: &Visit, job: &Job) -> Markup {
     }
 }
 
-fn schedule(visit: &Visit, job: &Job) -> Markup {
+fn schedule(visit: &Visit, job: &Job) -> Html {
     let words = parts::schedule_in_words(visit, job);
     let body = html! { .pad { p.sentence { (words) } (parts::fires(visit, &job.next_fires)) } };
     parts::card(visit.t("Schedule", "调度"), "", body)
 }
 
-fn explanation(visit: &Visit, job: &Job, at: &str, sentence: String) -> Markup {
+fn explanation(visit: &Visit, job: &Job, at: &str, sentence: String) -> Html {
     let form = html! {
         form.filters data-keep action="/console/job#why" {
             input type="hidden" name="namespace" value=(job.namespace);
@@ -158,7 +158,7 @@ fn explanation(visit: &Visit, job: &Job, at: &str, sentence: String) -> Markup {
 pub async fn versions(
     Extension(visit): Extension<Visit>,
     Query(asked): Query<ListVersionsRequest>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let named = GetJobRequest { namespace: asked.namespace.clone(), name: asked.name.clone() };
     let (job, list) = tokio::try_join!(visit.session.get_job(named), visit.session.list_versions(asked))?;
     let rollback = links::of_job("/rollback", &job.namespace, &job.name);

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::Query;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::{Job, ListJobsRequest};
 
 use crate::console::draw::icon;
@@ -10,10 +10,7 @@ use crate::console::frame::{self, Section};
 use crate::console::visit::{Result, Visit};
 use crate::console::{links, parts};
 
-pub async fn list(
-    Extension(visit): Extension<Visit>,
-    Query(asked): Query<ListJobsRequest>,
-) -> Result<Markup> {
+pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<ListJobsRequest>) -> Result<Html> {
     let request = ListJobsRequest { limit: parts::PAGE_ROWS, definitions: true, ..asked.clone() };
     let (list, namespaces) = tokio::join!(visit.session.list_jobs(request), visit.session.namespaces());
     let namespaces = namespaces?;
@@ -36,7 +33,7 @@ pub async fn list(
     Ok(frame::section(&visit, Section::Jobs, new_job(&visit), body))
 }
 
-fn new_job(visit: &Visit) -> Markup {
+fn new_job(visit: &Visit) -> Html {
     html! {
         @if visit.may_operate() {
             a.button.primary href="/console/job/edit" { (icon::PLUS) (visit.t("New job", "新建任务")) }
@@ -44,7 +41,7 @@ fn new_job(visit: &Visit) -> Markup {
     }
 }
 
-pub fn none_yet(visit: &Visit) -> Markup {
+pub fn none_yet(visit: &Visit) -> Html {
     let more = html! {
         p { (visit.t("Make one here, or apply a file with ", "在这里新建，或用任务文件导入：")) code { "schedctl apply -f jobs.yaml" } }
         (new_job(visit))
@@ -52,7 +49,7 @@ pub fn none_yet(visit: &Visit) -> Markup {
     parts::empty(icon::CLOCK, visit.t("No jobs yet", "还没有任务"), more)
 }
 
-fn filters(visit: &Visit, asked: &ListJobsRequest, namespaces: &[String]) -> Markup {
+fn filters(visit: &Visit, asked: &ListJobsRequest, namespaces: &[String]) -> Html {
     let search = visit.t("Search names and descriptions", "搜索名称或描述");
     let (app, labels) = (visit.t("App", "应用"), visit.t("Labels: team=data", "标签：team=data"));
     html! {
@@ -66,7 +63,7 @@ fn filters(visit: &Visit, asked: &ListJobsRequest, namespaces: &[String]) -> Mar
     }
 }
 
-fn table(visit: &Visit, jobs: &[Job]) -> Markup {
+fn table(visit: &Visit, jobs: &[Job]) -> Html {
     html! {
         .scroll { table {
             thead { tr {
@@ -99,7 +96,7 @@ fn table(visit: &Visit, jobs: &[Job]) -> Markup {
     }
 }
 
-pub fn pause_or_resume(visit: &Visit, job: &Job, class: &str) -> Markup {
+pub fn pause_or_resume(visit: &Visit, job: &Job, class: &str) -> Html {
     let (suffix, icon, label) = match job.paused {
         true => ("/resume", icon::PLAY, visit.t("Resume", "恢复")),
         false => ("/pause", icon::PAUSE, visit.t("Pause", "暂停")),

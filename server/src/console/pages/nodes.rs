@@ -1,7 +1,7 @@
 //! The nodes, as the one that answers sees them. This page needs no quorum.
 
 use axum::Extension;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::{ClusterStatus, Empty, Node};
 
 use crate::console::frame::{self, Section};
@@ -9,7 +9,7 @@ use crate::console::parts::{self, fact};
 use crate::console::reader::{NONE, Reader, bytes, number};
 use crate::console::visit::{Result, Visit};
 
-pub async fn list(Extension(visit): Extension<Visit>) -> Result<Markup> {
+pub async fn list(Extension(visit): Extension<Visit>) -> Result<Html> {
     let cluster = visit.session.get_cluster(Empty {}).await?;
     let seen_from = html! { span.faint { (visit.say("As node {} sees them", "来自节点 {} 的视角", cluster.answered_by)) } };
     let body = html! {
@@ -21,12 +21,12 @@ pub async fn list(Extension(visit): Extension<Visit>) -> Result<Markup> {
     Ok(frame::section(&visit, Section::Nodes, seen_from, body))
 }
 
-pub fn problems(cluster: &ClusterStatus) -> Markup {
+pub fn problems(cluster: &ClusterStatus) -> Html {
     let tone = if cluster.leader.is_some() { "warn" } else { "bad" };
     html! { @for problem in &cluster.problems { (parts::notice(tone, problem)) } }
 }
 
-fn card(reader: &Reader, node: &Node) -> Markup {
+fn card(reader: &Reader, node: &Node) -> Html {
     let known = |text: Option<String>| text.unwrap_or_else(|| NONE.into());
     let body = html! {
         dl.pad.listing {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::Extension;
 use axum::extract::Query;
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use sched_proto::{ClusterStatus, Empty, ListRunsRequest, Overview, OverviewRequest, Run};
 use serde::Deserialize;
 
@@ -27,7 +27,7 @@ pub struct Asked {
     minutes: Option<u32>,
 }
 
-pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Markup> {
+pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Html> {
     let (namespace, minutes) = (&asked.namespace, asked.minutes.unwrap_or(60));
     let request = OverviewRequest { namespace: namespace.clone(), minutes };
     let (session, state) = (&visit.session, "waiting".into());
@@ -63,11 +63,11 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>
     Ok(frame::section(&visit, Section::Overview, controls, body))
 }
 
-fn tile(address: &str, tone: &str, label: &str, value: impl Render, note: String) -> Markup {
+fn tile(address: &str, tone: &str, label: &str, value: impl ToHtml, note: String) -> Html {
     html! { a.card.tile.(tone) href=(address) { span.label { (label) } strong { (value) } span.sub { (note) } } }
 }
 
-fn tiles(visit: &Visit, overview: &Overview, cluster: &ClusterStatus, namespace: &str) -> Markup {
+fn tiles(visit: &Visit, overview: &Overview, cluster: &ClusterStatus, namespace: &str) -> Html {
     let list = |section: Section, state| {
         links::with(section.address(), &[("namespace", namespace), ("state", state)])
     };
@@ -97,7 +97,7 @@ fn tiles(visit: &Visit, overview: &Overview, cluster: &ClusterStatus, namespace:
 }
 
 /// The jobs that are failing, and those whose runs have been kept waiting.
-fn attention(visit: &Visit, overview: &Overview, waiting: &[Run], namespace: &str) -> Markup {
+fn attention(visit: &Visit, overview: &Overview, waiting: &[Run], namespace: &str) -> Html {
     let before = visit.now.as_millisecond() - LONG_WAIT_MS;
     let long = waiting.iter().filter(|run| run.opened_at.is_some_and(|opened| opened.unix_ms < before));
     // The list has the newest first, so each job is left with its oldest run.
@@ -135,7 +135,7 @@ fn attention(visit: &Visit, overview: &Overview, waiting: &[Run], namespace: &st
     parts::card(visit.t("Needs attention", "需要关注"), aside, body)
 }
 
-fn upcoming(visit: &Visit, overview: &Overview) -> Markup {
+fn upcoming(visit: &Visit, overview: &Overview) -> Html {
     let body = html! {
         @if overview.upcoming.is_empty() {
             (parts::empty(icon::CLOCK, visit.t("Nothing is scheduled", "没有待触发的任务"),

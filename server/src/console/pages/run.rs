@@ -1,7 +1,6 @@
 //! One run: its attempts on a timeline, its output as it comes, and its story.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 
 use axum::Extension;
 use axum::body::Body;
@@ -9,7 +8,7 @@ use axum::extract::{Path, Query};
 use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
 use futures_util::StreamExt;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::{GetRunRequest, LogPiece, ReadLogsRequest, Run, RunTarget};
 use serde::Deserialize;
 use serde_json::json;
@@ -36,7 +35,7 @@ pub async fn show(
     Extension(visit): Extension<Visit>,
     Path(id): Path<u64>,
     Query(asked): Query<Asked>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let run = visit.session.get_run(GetRunRequest { id, wait_ms: 0 }).await?;
     let orders = [("", visit.t("By shard", "按分片")), ("worker", visit.t("By worker", "按执行器"))];
     let body = html! {
@@ -59,7 +58,7 @@ pub async fn show(
     Ok(frame::page(&visit, Some(Section::Runs), &format!("{} #{id}", run.job), refresh, body))
 }
 
-fn heading(visit: &Visit, run: &Run) -> Markup {
+fn heading(visit: &Visit, run: &Run) -> Html {
     let address = links::run(run.id);
     let cancel = Question {
         id: "cancel",
@@ -91,7 +90,7 @@ fn heading(visit: &Visit, run: &Run) -> Markup {
     }
 }
 
-fn facts(reader: &Reader, run: &Run) -> Markup {
+fn facts(reader: &Reader, run: &Run) -> Html {
     let cause = html! {
         (reader.word(&run.cause))
         @if let Some(by) = &run.by { span.faint { " · " (by) } }
@@ -119,7 +118,7 @@ fn facts(reader: &Reader, run: &Run) -> Markup {
 }
 
 /// The script fills this from `logs`, and follows again when the run's last fence changes.
-fn output(reader: &Reader, run: &Run) -> Markup {
+fn output(reader: &Reader, run: &Run) -> Html {
     let last_fence = run.shards.iter().flat_map(|shard| &shard.attempts).map(|attempt| attempt.fence).max();
     let title = reader.t("Output", "输出");
     html! {
@@ -140,7 +139,7 @@ fn output(reader: &Reader, run: &Run) -> Markup {
     }
 }
 
-fn trace(reader: &Reader, run: &Run) -> Markup {
+fn trace(reader: &Reader, run: &Run) -> Html {
     let attempts = run
         .shards
         .iter()
@@ -178,7 +177,7 @@ pub async fn logs(
     let pieces = visit.session.read_logs(ReadLogsRequest { id, follow: true, ..asked }).await?;
     let lines = pieces.map(move |piece| {
         let line = piece.map_or_else(|error| error.to_json(), |piece| log_line(&visit, &piece));
-        Ok::<_, Infallible>(format!("{line}\n"))
+        Ok::<_, !>(format!("{line}\n"))
     });
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
 }

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::Query;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_core::model::RunState;
 use sched_proto::{ListRunsRequest, Run, RunList};
 use serde::Deserialize;
@@ -27,7 +27,7 @@ pub struct Asked {
     cursor: String,
 }
 
-pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Markup> {
+pub async fn list(Extension(visit): Extension<Visit>, Query(asked): Query<Asked>) -> Result<Html> {
     let (list, namespaces) = tokio::join!(find(&visit, asked.clone()), visit.session.namespaces());
     let body = html! {
         (filters(&visit, &asked, &namespaces?))
@@ -56,7 +56,7 @@ async fn find(visit: &Visit, asked: Asked) -> std::result::Result<RunList, ApiEr
     visit.session.list_runs(request).await
 }
 
-fn filters(visit: &Visit, asked: &Asked, namespaces: &[String]) -> Markup {
+fn filters(visit: &Visit, asked: &Asked, namespaces: &[String]) -> Html {
     let (job, worker) = (visit.t("A job's whole name", "任务全名"), visit.t("Worker", "执行器"));
     let states: Vec<&str> = RunState::ALL.iter().map(|state| state.as_str()).collect();
     html! {
@@ -71,7 +71,7 @@ fn filters(visit: &Visit, asked: &Asked, namespaces: &[String]) -> Markup {
     }
 }
 
-pub fn none_yet(reader: &Reader) -> Markup {
+pub fn none_yet(reader: &Reader) -> Html {
     let more = reader.t(
         "Every instant leaves a run here, or the reason why it had none.",
         "每个计划时间都会留下一次运行，或未运行的原因。",
@@ -80,7 +80,7 @@ pub fn none_yet(reader: &Reader) -> Markup {
 }
 
 /// Runs of many jobs have room for more columns than those on one job's page.
-pub fn table(reader: &Reader, runs: &[Run], of_many_jobs: bool) -> Markup {
+pub fn table(reader: &Reader, runs: &[Run], of_many_jobs: bool) -> Html {
     html! {
         .scroll { table {
             thead { tr {

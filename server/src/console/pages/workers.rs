@@ -3,7 +3,7 @@
 use axum::Extension;
 use axum::extract::Query;
 use axum::response::Redirect;
-use maud::{Markup, html};
+use maud::{Html, html};
 use sched_proto::{ListWorkersRequest, Worker, WorkerTarget};
 
 use crate::console::draw::icon;
@@ -18,7 +18,7 @@ const HANDLERS_SHOWN: usize = 4;
 pub async fn list(
     Extension(visit): Extension<Visit>,
     Query(asked): Query<ListWorkersRequest>,
-) -> Result<Markup> {
+) -> Result<Html> {
     let request = ListWorkersRequest { limit: parts::PAGE_ROWS, ..asked.clone() };
     let (list, namespaces) =
         tokio::try_join!(visit.session.list_workers(request), visit.session.namespaces())?;
@@ -54,7 +54,7 @@ pub async fn list(
     Ok(frame::section(&visit, Section::Workers, controls, body))
 }
 
-fn row(visit: &Visit, worker: &Worker) -> Markup {
+fn row(visit: &Visit, worker: &Worker) -> Html {
     let id = worker.id.to_string();
     let (path, label) = match worker.state.as_str() {
         "drained" => ("/console/workers/resume", visit.t("Resume", "恢复")),
