@@ -14,6 +14,9 @@ use super::held::Held;
 use super::outbox::{Item, Outbox};
 use super::{Action, Ending, Health, StopReason, Timing};
 
+/// A slow acknowledgement is forgotten in this many times the time that it took.
+const FADING: u64 = 32;
+
 /// One worker process's dealings with the cluster, across streams and instances.
 pub struct Session {
     /// The next hello. It holds the instance, its worker id and its highest fence.
@@ -34,6 +37,8 @@ struct Stream {
     /// None until the hello has gone.
     last_sent_at: Option<MonoTime>,
     last_acknowledged_at: MonoTime,
+    /// The longest recent wait for an acknowledgement. It fades with time.
+    slowest: Span,
     /// The number of the report that said goodbye.
     goodbye: Option<u64>,
 }
@@ -74,7 +79,12 @@ impl Session {
     pub fn connected(&mut self, now: MonoTime) {
         self.outbox.rewind();
         self.hello.stream += 1;
-        self.stream = Some(Stream { last_sent_at: None, last_acknowledged_at: now, goodbye: None });
+        self.stream = Some(Stream {
+            last_sent_at: None,
+            last_acknowledged_at: now,
+            slowest: Span::ZERO,
+            goodbye: None,
+        });
     }
 
     /// The stream has ended, or has been dropped.
@@ -212,7 +222,7 @@ impl Session {
             .filter(|stream| stream.goodbye.is_none())
             .map(|stream| stream.last_sent_at.map_or(now, |at| at + self.timing.heartbeat()));
         let health = self.stalled_since().and_then(|since| {
-            [since + self.timing.doubt(), since + self.timing.silence()].into_iter().find(|&at| at > now)
+            [since + self.doubt(), since + self.timing.silence()].into_iter().find(|&at| at > now)
         });
         let phase = match self.phase {
             Phase::Draining(at) | Phase::Stopping(at) | Phase::Halting(at) | Phase::Leaving(at) => Some(at),
@@ -224,7 +234,7 @@ impl Session {
     pub fn health(&self, now: MonoTime) -> Health {
         match self.stalled_since() {
             Some(since) if now >= since + self.timing.silence() => Health::Silent,
-            Some(since) if now >= since + self.timing.doubt() => Health::Doubtful,
+            Some(since) if now >= since + self.doubt() => Health::Doubtful,
             _ => Health::Answering,
         }
     }
@@ -252,7 +262,12 @@ impl Session {
         Some(self.outbox.oldest_sent_at()?.max(self.stream.as_ref()?.last_acknowledged_at))
     }
 
+    fn doubt(&self) -> Span {
+        self.timing.doubt(self.stream.as_ref().map_or(Span::ZERO, |stream| stream.slowest))
+    }
+
     fn acknowledged(&mut self, number: u64, now: MonoTime) {
+        let waited = now.since(self.stalled_since().unwrap_or(now));
         let Some(stream) = &mut self.stream else { return };
         let receipt = |ticket| {
             if self.tickets.remove(&ticket).is_some() {
@@ -260,6 +275,8 @@ impl Session {
             }
         };
         let Some(sent_at) = self.outbox.acknowledge(number, receipt) else { return };
+        let faded = now.since(stream.last_acknowledged_at).as_millis() / FADING;
+        stream.slowest = waited.max(Span::from_millis(stream.slowest.as_millis().saturating_sub(faded)));
         stream.last_acknowledged_at = now;
         self.lease_until = Some(sent_at + self.timing.usable_lease()).filter(|&until| until > now);
         if stream.goodbye.is_some_and(|goodbye| goodbye <= number) {

@@ -1,7 +1,7 @@
 //! Every interval of the protocol, derived from the lease.
 //!
 //! In fifths of the lease, counted from the last report that was acknowledged: a heartbeat goes out by 1, the other
-//! nodes are asked soon after, the stream is given up by 3, handlers are stopped at 4, and the cluster may move
+//! nodes are asked by 2, the stream is given up by 3, handlers are stopped at 4, and the cluster may move
 //! their shards at 5.
 
 use sched_core::limits::LEASE_DEFAULT;
@@ -36,10 +36,11 @@ impl Timing {
         self.fifths(1).min(Span::from_secs(1))
     }
 
-    /// Just short of the time in which a silent leader is replaced. Any sooner, and a leader that is only busy would have
-    /// every worker connecting to every other node.
-    pub(super) fn doubt(self) -> Span {
-        Span::from_millis(400)
+    /// How long an acknowledgement may take before the other nodes are asked. At the least, it is just short of the time
+    /// in which a silent leader is replaced. It grows with the `slowest` of late, or a leader that is only busy would
+    /// have every worker polling every other node.
+    pub(super) fn doubt(self, slowest: Span) -> Span {
+        Span::from_millis(slowest.as_millis() * 3).min(self.fifths(1)).max(Span::from_millis(400))
     }
 
     pub(super) fn silence(self) -> Span {

@@ -29,9 +29,9 @@ use crate::protocol::{Action, Health, Session, StopReason};
 const NEWS_INTERVAL: Span = Span::from_millis(100);
 /// Timers stand still during suspend, so the boot clock is read at least this often.
 const LONGEST_SLEEP: Span = Span::from_millis(250);
-/// A search outlives its cause by this long, so that a leader which is often slow does not have every worker making
+/// A search outlives its cause by this long, so that a leader which is slow by fits does not have every worker making
 /// new connections each time.
-const SEARCH_LINGERS: Span = Span::from_secs(10);
+const SEARCH_LINGERS: Span = Span::from_secs(1);
 
 pub(super) struct Link {
     session: Session,

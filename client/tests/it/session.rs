@@ -165,6 +165,25 @@ fn a_checkpoint_is_confirmed_refused_or_given_up_with_the_lease() {
 }
 
 #[test]
+fn a_leader_that_was_slow_and_answered_is_doubted_later_for_a_while() {
+    let mut script = Script::joined();
+    // Sends a heartbeat, has it answered after `wait`, and gives how long it would have taken to be doubted.
+    let mut beat = |wait: u64| {
+        let sent = script.now.0 + 1000;
+        script.at(sent);
+        let report = script.report();
+        let doubt =
+            (0..5000).find(|after| script.session.health(MonoTime(sent + after)) != Health::Answering);
+        script.at(sent + wait);
+        script.acknowledge(&report);
+        doubt.unwrap()
+    };
+    assert_eq!([beat(500), beat(1500), beat(0)], [400, 1500, 2000]);
+    let later: Vec<u64> = (0..60).map(|_| beat(0)).collect();
+    assert_eq!((later[10], later[59]), (2000, 400));
+}
+
+#[test]
 fn a_silent_stream_is_doubted_and_given_up_well_within_the_lease() {
     let mut script = Script::joined();
     script.at(1000);
