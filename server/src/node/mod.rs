@@ -45,7 +45,7 @@ pub async fn run(folder: &Path, stop: impl Future<Output = ()>) -> Result<()> {
     let service = Service::new(cluster.clone());
     tokio::spawn(alert::watch(service.clone()));
     let acceptor = tls.map(|tls| tls.acceptor);
-    let serving = tokio::spawn(serve::serve(listener, acceptor, router(service), cluster.stopping()));
+    let serving = tokio::spawn(serve::serve(listener, acceptor, router(service), cluster.clone()));
     tokio::select! {
         () = stop => tracing::info!("stopping"),
         () = cluster.removed() => tracing::info!("this node was removed from the cluster; its folder can be deleted"),
@@ -60,7 +60,7 @@ fn router(service: Service) -> Router {
     let cluster = service.cluster().clone();
     api::router(service)
         .route_service("/sched.v1.Workers/{*method}", workers::service(cluster.clone()))
-        .route_service("/sched.peer.v1.Peers/{*method}", peer_service::service(cluster.clone()))
+        .route_service(&format!("{}{{*method}}", peer_service::PATH), peer_service::service(cluster.clone()))
         .layer(axum::middleware::from_fn_with_state(
             forward::Forwarder::new(cluster.clone()),
             forward::forward,

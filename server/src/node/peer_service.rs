@@ -20,6 +20,8 @@ use crate::halt::{REPLACE, disk_failure, halt};
 use crate::peers::{MESSAGE_BYTES, Refusal};
 use crate::raft::{Snapshot, Types, codec, snapshots};
 
+pub const PATH: &str = "/sched.peer.v1.Peers/";
+
 type Reply<T> = Result<Response<T>, Status>;
 
 pub fn service(cluster: Cluster) -> InterceptedService<PeersServer<Service>, Service> {
@@ -63,8 +65,6 @@ impl Peers for Service {
         };
         let requests =
             request.into_inner().scan((), move |(), request| future::ready(request.ok().map(decode)));
-        // The task that this starts belongs on Raft's thread.
-        let _raft_thread = self.0.links().runtime().enter();
         let results = self.0.raft().stream_append(requests).take_until(self.0.stopping().cancelled_owned());
         Ok(Response::new(
             results.map(|result| result.map(codec::encode_append_result).map_err(failed)).boxed(),
