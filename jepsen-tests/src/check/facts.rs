@@ -20,7 +20,7 @@ pub struct Facts<'a> {
     pub definitions_by_tag: HashMap<u64, &'a Definition>,
     pub workers: HashMap<&'a str, &'a Worker>,
     pub jobs: BTreeMap<&'a str, JobFacts<'a>>,
-    skews: Vec<&'a Fault>,
+    skews: Vec<Fault>,
 }
 
 /// All that happened under one name.
@@ -33,10 +33,23 @@ pub struct JobFacts<'a> {
     pub misfit: Option<Misfit>,
 }
 
+/// The faults that left a clock wrong and trusted. A node whose clock leaps goes on by its last trusted reading, so a
+/// skew lasts through a leap that follows it at once.
+fn skews(evidence: &Evidence) -> Vec<Fault> {
+    let (tolerance, mut skews) = (evidence.setup.clock_tolerance, Vec::<Fault>::new());
+    for fault in evidence.faults.iter().filter(|fault| fault.clock_offset != 0) {
+        if fault.clock_offset.abs() <= tolerance {
+            skews.push(fault.clone());
+        } else if let Some(skew) = skews.last_mut().filter(|skew| fault.from <= skew.until + tolerance) {
+            skew.until = skew.until.max(fault.until);
+        }
+    }
+    skews
+}
+
 impl<'a> Facts<'a> {
     pub fn new(evidence: &'a Evidence) -> Facts<'a> {
-        let (runs, tolerance) = (evidence.runs(), evidence.setup.clock_tolerance);
-        let is_skew = |fault: &&Fault| (1..=tolerance).contains(&fault.clock_offset.abs());
+        let runs = evidence.runs();
         let mut facts = Facts {
             evidence,
             runs,
@@ -45,7 +58,7 @@ impl<'a> Facts<'a> {
             definitions_by_tag: HashMap::new(),
             workers: evidence.workers.iter().map(|worker| (&*worker.name, worker)).collect(),
             jobs: BTreeMap::new(),
-            skews: evidence.faults.iter().filter(is_skew).collect(),
+            skews: skews(evidence),
         };
         let mut jobs: BTreeMap<&str, JobFacts> = BTreeMap::new();
         for call in &evidence.calls {

@@ -59,7 +59,10 @@ impl World {
             TransferLeader if self.has_quorum(leader) => return self.elect_other_than(Some(leader)),
             TransferLeader => return,
             SlowDisk => {
-                self.nodes[leader].disk_delay = self.dice.random_range(20..1500);
+                let (delay, index) = (self.dice.random_range(20..1500), self.evidence.faults.len());
+                self.nodes[leader].disk_delay = delay;
+                // A commit that began just before the disk healed is slow all the same.
+                self.at(fault.until + delay, move |world| world.evidence.faults[index].until = world.now);
                 return self.at(fault.until, move |world| world.nodes[leader].disk_delay = 0);
             }
             KillMinority => &nodes[nodes.len() - minority..],

@@ -42,6 +42,14 @@ fn three_hundred_seeds_are_valid_and_reach_every_kind_of_ending() {
 }
 
 #[test]
+fn a_skew_that_outlasts_a_leap_and_a_commit_that_outlasts_a_slow_disk_are_valid() {
+    for seed in [66_003, 78_531] {
+        let report = check(&simulate(seed));
+        assert_eq!(report.verdict(), Verdict::Valid, "seed {seed}: {report}");
+    }
+}
+
+#[test]
 fn a_seed_replays_exactly_and_its_evidence_reads_back() {
     let (evidence, folder) = (simulate(7), tempfile::tempdir().unwrap());
     assert!(evidence == simulate(7));
